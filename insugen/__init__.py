@@ -1,0 +1,48 @@
+"""Dataset toolkit and augmentation engine for insulator detection in power-line inspection photos."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from insugen.errors import DataError, InsugenError, UsageError
+
+if TYPE_CHECKING:
+    from insugen.formats.loading import load
+    from insugen.jobs.augment import augment
+    from insugen.jobs.convert import convert, save
+    from insugen.jobs.pairs import build_pairs
+    from insugen.jobs.sweep import rotation_sweep
+
+__version__ = "0.1.0"
+__all__ = [
+    "DataError",
+    "InsugenError",
+    "UsageError",
+    "augment",
+    "build_pairs",
+    "convert",
+    "load",
+    "rotation_sweep",
+    "save",
+]
+
+# Imported on first use, so that `insugen --help` does not wait for OpenCV.
+_HOMES = {
+    "load": "formats.loading",
+    "augment": "jobs.augment",
+    "convert": "jobs.convert",
+    "save": "jobs.convert",
+    "build_pairs": "jobs.pairs",
+    "rotation_sweep": "jobs.sweep",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'insugen' has no attribute '{name}'")
+    return getattr(import_module(f"insugen.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

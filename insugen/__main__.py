@@ -1,0 +1,3 @@
+from insugen.cli import main
+
+main(prog_name="insugen")

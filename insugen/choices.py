@@ -1,0 +1,11 @@
+"""The names that options accept. This imports nothing, so that `--help` answers at once."""
+
+WRITTEN_FORMATS = ("coco", "voc", "yolo", "yolo-seg", "yolo-obb", "dota", "labelme")
+READ_FORMATS = (*WRITTEN_FORMATS, "x-anylabeling", "rolabelimg", "cvat", "createml", "supervisely", "pairs")
+IMAGE_FORMATS = ("jpg", "png")
+OUTLINE_METHODS = ("fit", "box")
+UNLABELLED = ("skip", "background")
+RESIZE_MODES = ("stretch", "pad")
+PAIR_LAYOUTS = ("pix2pix", "pix2pixhd")
+POLYGONS = ("rectangle", "hull", "outline")
+CANVASES = ("square", "keep")

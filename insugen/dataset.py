@@ -1,0 +1,144 @@
+"""A dataset in memory: labels and where the photos are, but no pixels."""
+
+from __future__ import annotations
+
+import base64
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import shapely
+
+from insugen import geometry, images, limits
+from insugen.errors import Fault, Problem, UsageError, listed, suggest
+from insugen.geometry import Box, Outline, Points, Size
+from insugen.textfiles import read_bytes, read_json
+
+Origin = Literal["label", "fit", "sam", "box"]
+# Where in its file a photo is: all of it, inside LabelMe JSON, or one half of a pair.
+Part = Literal["whole", "embedded", "left", "right"]
+SPLITS = ("train", "val", "test")
+
+_SPLIT_NAME = re.compile(
+    r"(?:obj_)?(?:(?P<train>train(?:ing|val)?)|(?P<val>val(?:id|idation)?)|(?P<test>test(?:ing)?))"
+    r"[-_ ]?(?:\d{4}|set|data|images?|labels?)?",
+    re.IGNORECASE,
+)
+
+
+def split_named(name: str) -> str | None:
+    """The split that a name such as "Training", "valid" or "val2017" stands for."""
+    match = _SPLIT_NAME.fullmatch(name)
+    return match.lastgroup if match else None
+
+
+@dataclass(frozen=True, slots=True)
+class Instance:
+    """One labelled object, in the pixels of its upright picture.
+
+    `origin` says where the outline came from. With origin "box" there is no true outline, and
+    `outline`, if set, only says how the box behaves when it is turned.
+    """
+
+    label: str
+    box: Box
+    outline: Outline | None = None
+    origin: Origin = "box"
+    confidence: float | None = None
+    axis: float | None = None  # kept once the outline is cut, since a stub no longer shows it
+    difficult: bool = False
+    crowd: bool = False
+    levelled: bool = False
+
+    @property
+    def polygon(self) -> Outline:
+        """The outline, or the box where no true outline is known."""
+        if self.outline is None or self.origin == "box":
+            return geometry.box_outline(self.box)
+        return self.outline
+
+    @property
+    def angle(self) -> float | None:
+        """The direction of the long axis in (-90, 90]; None where only a box is known."""
+        if self.origin == "box":
+            return None
+        if self.axis is not None:
+            return self.axis
+        return geometry.long_axis(shapely.get_coordinates(self.outline))
+
+    @property
+    def rectangle(self) -> Points:
+        """The minimal rectangle's four corners, with the first side along the axis."""
+        angle = self.angle
+        if angle is None:
+            return geometry.corners(self.box)
+        return geometry.rectangle_along(shapely.get_coordinates(self.outline), angle)
+
+
+@dataclass(frozen=True, slots=True)
+class Photo:
+    path: Path
+    source: str  # the path relative to the dataset, with forward slashes
+    size: Size
+    instances: tuple[Instance, ...] = ()
+    split: str | None = None
+    lossless: bool = False
+    identity: str | None = None  # of the photo that insugen made this one from
+    group: str | None = None  # photos of one group stay in one split
+    part: Part = "whole"
+
+    def read(self) -> bytes:
+        """The photo as an image file."""
+        return read_photo(self.path, self.part)
+
+
+def read_photo(path: Path, part: Part) -> bytes:
+    if part == "embedded":
+        try:
+            return base64.b64decode(read_json(path)["imageData"])
+        except (KeyError, TypeError, ValueError):
+            raise Fault("the embedded photo is damaged", "Put the photo beside the file.") from None
+    data = read_bytes(path, limits.PHOTO_BYTES)
+    return data if part == "whole" else images.half_of(data, left=part == "left")
+
+
+@dataclass(frozen=True)
+class Dataset:
+    root: Path
+    format: str
+    classes: tuple[str, ...]
+    photos: tuple[Photo, ...]
+    problems: tuple[Problem, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.photos)
+
+    def __repr__(self) -> str:
+        return f"<Dataset {self.root}: {len(self)} photos, {self.format}, {self.counts()}>"
+
+    def counts(self) -> dict[str, int]:
+        """The number of objects of each class that has any, in class order."""
+        found = Counter(instance.label for photo in self.photos for instance in photo.instances)
+        return {name: found[name] for name in self.classes if found[name]}
+
+    def string_classes(self, asked: Sequence[str] | None = None) -> tuple[str, ...]:
+        """The classes that are insulator strings; empty where the names do not tell."""
+        for name in asked or ():
+            if name not in self.classes:
+                raise UsageError(f"The dataset has no class '{name}'. {suggest(name, self.classes)}")
+        if asked:
+            return tuple(name for name in self.classes if name in asked)
+        named = tuple(name for name in self.classes if name.casefold() in ("insulator", "insulators"))
+        used = tuple(self.counts())
+        return named or (used if len(used) == 1 else ())
+
+    def require_string_classes(self, asked: Sequence[str] | None = None) -> tuple[str, ...]:
+        if strings := self.string_classes(asked):
+            return strings
+        found = listed((f"{name} ({count:,})" for name, count in self.counts().items()), 40)
+        raise UsageError(
+            f"Which classes are insulator strings? Name them with --classes. Found: {found or 'none'}."
+        )
