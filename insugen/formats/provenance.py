@@ -1,0 +1,135 @@
+"""What insugen's own output knows beyond its label files, read back from its manifest."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+import shapely
+
+from insugen import geometry, limits
+from insugen.dataset import Instance, Photo
+from insugen.errors import DataError, Fault
+from insugen.formats import dota, records, yolo
+from insugen.formats.listing import STATE_FOLDER
+from insugen.formats.records import Record
+from insugen.formats.sheets import expecting_structure
+from insugen.geometry import Outline, Size
+from insugen.textfiles import read_json, read_text
+
+FORMAT_VERSION = 1
+RUN_FILE, MANIFEST_FILE = "run.json", "manifest.jsonl"
+
+_UNTOUCHED = 0.05  # pixels: more than a label format's rounding, less than any edit
+
+
+@dataclass(frozen=True)
+class Provenance:
+    format: str
+    classes: list[str]
+    records: dict[Path, Record]  # by image
+
+    def class_name(self, label: str) -> str:
+        """With the spaces that DOTA could not hold."""
+        names = {dota.column_name(name): name for name in self.classes} if self.format == "dota" else {}
+        return names.get(label, label)
+
+    def restore(self, photo: Photo) -> Photo:
+        """The photo with its identity, and with all that is known of each label that nobody has edited."""
+        record = self.records.get(photo.path)
+        if record is None:
+            return photo
+        try:
+            with expecting_structure():
+                unmatched = list(record["instances"])
+                instances = tuple(
+                    self._instance(instance, unmatched, photo.size) for instance in photo.instances
+                )
+                photo = replace(
+                    photo, instances=instances, identity=str(record["photo"]), group=str(record["group"])
+                )
+        except (Fault, shapely.errors.ShapelyError) as error:
+            raise DataError(f"{MANIFEST_FILE} is damaged at {record['file']}: {error}") from None
+        if self.format == "pix2pix":
+            return replace(photo, size=(photo.size[0] // 2, photo.size[1]), part="left")
+        return photo
+
+    def _instance(self, read: Instance, entries: list[Record], size: Size) -> Instance:
+        read = replace(read, label=self.class_name(read.label))
+        # The same class first, in case two objects have one shape.
+        for entry in sorted(entries, key=lambda entry: entry["class"] != read.label):
+            same_box = max(abs(a - b) for a, b in zip(read.box, entry["box"], strict=True)) < _UNTOUCHED
+            if read.outline is None:
+                untouched = same_box
+            else:
+                untouched = _alike(read.outline, self._as_written(entry, size))
+                if untouched and self.format in ("coco", "pix2pix", "pix2pixhd") and not same_box:
+                    # The box was corrected, so an outline recovered from the old one no longer holds.
+                    stale = entry["origin"] != "label"
+                    return (
+                        replace(read, outline=None, origin="box", confidence=None, axis=None)
+                        if stale
+                        else read
+                    )
+            if untouched:
+                entries.remove(entry)
+                known = records.restore(entry)
+                return replace(
+                    known,
+                    label=read.label,
+                    difficult=read.difficult if self.format in _HOLD_DIFFICULT else known.difficult,
+                    crowd=read.crowd if self.format in _HOLD_CROWD else known.crowd,
+                )
+        return replace(read, origin="box" if read.outline is None else "label", confidence=None)
+
+    def _as_written(self, entry: Record, size: Size) -> Outline:
+        if self.format == "yolo-obb":
+            return shapely.Polygon(yolo.oriented_points(entry, size))
+        if self.format == "dota":
+            return geometry.clip(shapely.Polygon(entry["rectangle"]), geometry.frame(size))
+        return geometry.from_rings(records.boundaries(entry) if self.format != "coco" else entry["outline"])
+
+
+_HOLD_DIFFICULT = ("coco", "voc", "dota", "labelme")
+_HOLD_CROWD = ("coco", "labelme")
+
+
+def _alike(read: Outline, written: Outline) -> bool:
+    if np.abs(np.subtract(read.bounds, written.bounds)).max() > 1:
+        return False
+    return shapely.symmetric_difference(read, written).area < _UNTOUCHED / 10 * written.length
+
+
+def find_provenance(root: Path) -> Provenance | None:
+    """For an output folder, or a part of one such as a sweep's `L` or its `annotations`."""
+    for folder in (root, *root.parents[:3]):
+        if not (folder / RUN_FILE).is_file():
+            continue
+        try:
+            run = read_json(folder / RUN_FILE)
+            if isinstance(run, dict) and "insugen_version" in run:
+                return _read(folder, run)
+        except Fault as fault:
+            if (folder / MANIFEST_FILE).exists():
+                raise DataError(
+                    f"The {RUN_FILE} or {MANIFEST_FILE} in {folder} is damaged: {fault}"
+                ) from None
+    return None
+
+
+def _read(folder: Path, run: dict[str, Any]) -> Provenance | None:
+    if not (folder / MANIFEST_FILE).exists():
+        if (folder / STATE_FOLDER).exists():
+            raise DataError(f"{folder} holds an unfinished run. Finish it by running its command again.")
+        return None
+    with expecting_structure():
+        if run["format_version"] > FORMAT_VERSION:
+            raise DataError(f"{folder} was written by insugen {run['insugen_version']}. Upgrade to read it.")
+        lines = read_text(folder / MANIFEST_FILE, 8 * limits.LABEL_FILE_BYTES).split("\n")
+        found = [orjson.loads(line) for line in lines if line.strip()]
+        return Provenance(
+            run["format"], list(map(str, run["classes"])), {folder / r["file"]: r for r in found}
+        )
