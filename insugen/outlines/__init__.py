@@ -1,0 +1,1 @@
+"""From a box to an outline, and from an outline to magenta and back."""
