@@ -1,0 +1,1 @@
+"""Operators, which draw random values, the plain transforms that they give, and recipes."""

@@ -1,0 +1,96 @@
+"""A recipe: named variants of a photo, each a chain of steps."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from random import Random
+from typing import Any, NamedTuple
+
+from insugen.operators.builtin import Operator
+from insugen.operators.sample import Sample
+from insugen.operators.values import Value
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    operator: Operator
+    values: Mapping[str, Value]
+    p: float = 1.0
+
+    def __call__(self, sample: Sample, random: Random) -> Sample:
+        if self.p < 1 and random.random() >= self.p:
+            return sample
+        # Sorted, so that the order in which a recipe lists its values does not change the draws.
+        values = {name: self.values[name].draw(random) for name in sorted(self.values)}
+        return self.operator.apply(sample, random, **values)
+
+    def describe(self) -> dict[str, Any]:
+        values = {name: value.describe() for name, value in self.values.items()}
+        return {
+            self.name: {name: value for name, value in values.items() if value is not None} | {"p": self.p}
+        }
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    steps: tuple[Step, ...] = ()
+    copies: int = 1
+    p: float = 1.0
+
+    def tags(self) -> list[str]:
+        """What each copy adds to a file's name."""
+        return [self.name] if self.copies == 1 else [f"{self.name}-{n + 1}" for n in range(self.copies)]
+
+
+class Copy(NamedTuple):
+    variant: str
+    tag: str
+    sample: Sample
+
+
+ORIGINAL = Variant("original")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    variants: tuple[Variant, ...]
+    splits: tuple[str, ...] = ("train",)
+
+    def variants_for(self, split: str | None) -> tuple[Variant, ...]:
+        """Photos of the splits that the recipe does not expand pass through as they are."""
+        return self.variants if split in self.splits else (ORIGINAL,)
+
+    def count(self, split: str | None) -> int:
+        return sum(variant.copies for variant in self.variants_for(split))
+
+    def needs_outlines(self, split: str | None) -> bool:
+        return any(step.operator.needs_outlines for v in self.variants_for(split) for step in v.steps)
+
+    def expand(self, sample: Sample, split: str | None, seed: int, photo: str) -> Iterator[Copy]:
+        """Each copy draws from (seed, photo, variant) alone, so no other photo or variant affects it."""
+        for variant in self.variants_for(split):
+            for number, tag in enumerate(variant.tags()):
+                random = Random(f"{seed}/{photo}/{variant.name}/{number}")
+                if variant.p < 1 and random.random() >= variant.p:
+                    continue
+                result = sample
+                for step in variant.steps:
+                    result = step(result, random)
+                yield Copy(variant.name, tag, result)
+
+    def describe(self) -> dict[str, Any]:
+        """The recipe in the shape of its file, with every default filled in."""
+        return {
+            "splits": list(self.splits),
+            "variants": {
+                v.name: {"copies": v.copies, "p": v.p, "steps": [step.describe() for step in v.steps]}
+                for v in self.variants
+            },
+        }
+
+
+NO_RECIPE = Recipe("none", (ORIGINAL,), ())
