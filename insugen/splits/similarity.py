@@ -1,0 +1,80 @@
+"""Whether two photos show the same view: copies, flipped or not, and neighbouring video frames."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import cv2
+import numpy as np
+
+from insugen.images import Pixels
+
+SIDE = 64
+NEAR = 0.6  # `likeness` from which two photos count as near-duplicates
+
+_MARGIN = 10  # pixels of the thumbnail by which a neighbouring frame may be shifted
+_TERMS = 8  # cosine terms each way in the coarse descriptor
+_CANDIDATES = 3  # per photo and flip
+_FLIPS = ((1, 1), (-1, 1), (1, -1), (-1, -1))
+_BLOCK_PAIRS = 4_000_000  # scored at a time, so that memory does not grow with the square
+
+
+def signature(pixels: Pixels) -> np.ndarray:
+    """A square grey thumbnail of the picture's detail, as (SIDE, SIDE) int8.
+
+    Broad shading and whatever runs along a whole row or column are taken out, and contrast is
+    evened: otherwise a shared horizon, or black bars, would be most of what two photos have in common.
+    """
+    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    grey = cv2.resize(grey, (SIDE, SIDE), interpolation=cv2.INTER_AREA).astype(np.float32)
+    detail = cv2.GaussianBlur(grey, (5, 5), 0.7) - cv2.GaussianBlur(grey, (13, 13), 2.5)
+    detail -= detail.mean(axis=1, keepdims=True)
+    detail -= detail.mean(axis=0, keepdims=True)
+    detail /= cv2.blur(np.abs(detail), (9, 9)) + 0.5
+    return np.rint(detail * 25).clip(-127, 127).astype(np.int8)
+
+
+def likeness(first: np.ndarray, second: np.ndarray) -> float:
+    """The correlation of two signatures at their best shift; 0 where one has no detail."""
+    middle = first[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN].astype(np.float32)
+    if not middle.any():
+        return 0.0
+    return float(cv2.matchTemplate(second.astype(np.float32), middle, cv2.TM_CCORR_NORMED).max())
+
+
+def flipped(thumbnail: np.ndarray, flip: int) -> np.ndarray:
+    across, down = _FLIPS[flip]
+    return thumbnail[::down, ::across]
+
+
+def descriptor(pixels: Pixels) -> np.ndarray:
+    """The picture's broad layout, as a unit vector that a small shift hardly changes."""
+    grey = cv2.resize(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), (32, 32), interpolation=cv2.INTER_AREA)
+    terms = cv2.dct(grey.astype(np.float32))[:_TERMS, :_TERMS]
+    # Weighting by frequency stops the one or two strongest terms from deciding alone.
+    terms = (terms * np.hypot(*np.indices(terms.shape, np.float32))).ravel()
+    return terms / (np.linalg.norm(terms) + 1e-6)
+
+
+def candidates(descriptors: Sequence[np.ndarray]) -> Iterator[tuple[int, int, int]]:
+    """(photo, other photo, flip) for each photo's most alike earlier ones, and the two just before it."""
+    table = np.array(descriptors, np.float32)
+    rows = max(1, _BLOCK_PAIRS // max(1, len(table)))
+    # Flipping a picture only changes the sign of its odd cosine terms.
+    down, across = np.indices((_TERMS, _TERMS)).reshape(2, -1)
+    signs = [(np.power(x, across) * np.power(y, down)).astype(np.float32) for x, y in _FLIPS]
+    for start in range(0, len(table), rows):
+        block = table[start : start + rows]
+        photos = np.arange(start, start + len(block))
+        found = {(photo, photo - back, 0) for photo in photos.tolist() for back in (1, 2) if photo >= back}
+        for flip, sign in enumerate(signs):
+            scores = (block * sign) @ table[: start + len(block)].T
+            scores[:, start:][np.triu_indices(len(block))] = -1
+            for _ in range(1 if flip else _CANDIDATES):
+                best = scores.argmax(axis=1)
+                close = scores[photos - start, best] > (0.9 if flip else 0.6)
+                found.update(
+                    (a, b, flip) for a, b in zip(photos[close].tolist(), best[close].tolist(), strict=True)
+                )
+                scores[photos - start, best] = -1
+        yield from sorted(found)
