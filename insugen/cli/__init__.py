@@ -1,0 +1,52 @@
+"""The command line. Commands import their jobs when they run, so that `--help` answers at once."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import click
+
+from insugen import __version__
+from insugen.cli.augment import augment
+from insugen.cli.build_pairs import build_pairs
+from insugen.cli.convert import convert
+from insugen.cli.demo import demo
+from insugen.cli.recipes import recipes
+from insugen.cli.rotation_sweep import rotation_sweep
+from insugen.errors import InsugenError
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        # The workers use every core already. This must be set before NumPy is imported.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        try:
+            return super().invoke(ctx)
+        except InsugenError as error:
+            from insugen.cli.terminal import print_error
+
+            print_error(error)
+            ctx.exit(error.exit_code)
+        except KeyboardInterrupt:
+            click.echo("\nStopped. The same command finishes the job.", err=True)
+            ctx.exit(130)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[demo, build_pairs, augment, rotation_sweep, convert, recipes],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100, "show_default": True},
+)
+@click.version_option(__version__, prog_name="insugen")
+def main() -> None:
+    """Datasets for insulator detection, with labels that stay tight around long, diagonal strings.
+
+    \b
+    Example:
+      insugen demo -o demo
+      insugen augment my-photos -o augmented --recipe robust
+    """

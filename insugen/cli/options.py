@@ -1,0 +1,93 @@
+"""Options that mean the same wherever they apply."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from insugen import choices
+
+Decorator = Callable[[Any], Any]
+
+
+def _all_of(*decorators: Decorator) -> Decorator:
+    def decorate(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def choice(name: str, values: tuple[str, ...], help: str, default: bool = True, **more: Any) -> Decorator:
+    """The first value is the default, unless there is to be none."""
+    if default:
+        more["default"] = values[0]
+    return click.option(*name.split(), type=click.Choice(values, case_sensitive=False), help=help, **more)
+
+
+source = click.argument("source", metavar="SRC")
+out = click.option("-o", "--out", required=True, metavar="OUT", help="The output folder.")
+jobs = click.option("--jobs", type=int, metavar="N", help="Workers. [default: all cores]")
+seed = click.option("--seed", type=int, default=0, help="Seed of every random choice.")
+overwrite = click.option(
+    "--overwrite", is_flag=True, help="Replace an earlier run in OUT, but never an edited file."
+)
+
+
+def recipe(help: str, required: bool = False) -> Decorator:
+    return click.option(
+        "--recipe", required=required, metavar="NAME|FILE", help=f"{help} See `insugen recipes`."
+    )
+
+
+def label_format(
+    default: str = "the source's", values: tuple[str, ...] = choices.WRITTEN_FORMATS
+) -> Decorator:
+    return _all_of(
+        choice("--format", values, f"Label format. [default: {default}]", default=False),
+        choice(
+            "--image-format",
+            choices.IMAGE_FORMATS,
+            "[default: png for lossless photos, else jpg]",
+            default=False,
+        ),
+    )
+
+
+reading = _all_of(
+    click.option("--images", metavar="DIR", help="The photos' folder, where it is not found."),
+    choice(
+        "--from from_format",
+        choices.READ_FORMATS,
+        "The labels to read, where SRC has several formats.",
+        default=False,
+        metavar="FORMAT",
+    ),
+    choice(
+        "--unlabelled", choices.UNLABELLED, "What to do with photos that have no label file.", default=False
+    ),
+)
+
+shared = _all_of(
+    click.option(
+        "--classes", metavar="A,B", help="The classes that are strings. [default: insulator, or the only one]"
+    ),
+    choice("--outline", choices.OUTLINE_METHODS, "Where outlines for box-only strings come from."),
+    click.option(
+        "--test-share",
+        type=float,
+        metavar="SHARE",
+        help="Photos to hold out for test, where SRC has no splits.",
+    ),
+    click.option("--val-share", type=float, metavar="SHARE", help="Photos to hold out for validation."),
+    click.option("--resplit", is_flag=True, help="Drop the source's own splits."),
+    click.option("--group-by", metavar="folder|time|PATTERN", help="Keep such photos in one split."),
+    reading,
+    click.option("--skip-bad", is_flag=True, help="Go on without photos that have faults."),
+    seed,
+    jobs,
+    overwrite,
+)

@@ -1,0 +1,107 @@
+"""build-pairs: each photo beside itself with its strings' minimal polygons drawn in magenta."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from insugen import choices, images
+from insugen.dataset import Dataset, Photo
+from insugen.errors import check_choice, check_number
+from insugen.formats import coco
+from insugen.formats.records import Files, Record
+from insugen.jobs.layouts import Output, by_split
+from insugen.jobs.options import Options
+from insugen.jobs.planning import read_source
+from insugen.jobs.result import Result
+from insugen.jobs.runner import Job, run
+from insugen.operators.builtin import resizing
+from insugen.operators.recipe import NO_RECIPE, Recipe
+from insugen.operators.recipe_file import load_recipe
+from insugen.operators.sample import Sample
+from insugen.outlines.magenta import draw, with_minimal_polygon
+
+
+def build_pairs(
+    source: str | Path | Dataset,
+    out: str | Path,
+    *,
+    size: int = 512,
+    resize: str = "stretch",
+    layout: str = "pix2pix",
+    polygon: str = "rectangle",
+    stroke: int = 2,
+    recipe: str | Path | Recipe | None = None,
+    **options: Any,
+) -> Result:
+    """Write image-to-image training pairs of `size` by `size` pixels, and their polygons as COCO.
+
+    `options` are the fields of `insugen.jobs.options.Options`.
+    """
+    check_number("size", size, 16, 8192, whole=True)
+    check_number("stroke", stroke, 1, max(2, size // 4), whole=True)
+    check_choice("resize", resize, choices.RESIZE_MODES)
+    check_choice("layout", layout, choices.PAIR_LAYOUTS)
+    check_choice("polygon", polygon, choices.POLYGONS)
+    shared, recipe = Options.of(options), load_recipe(recipe)
+    dataset = read_source(source, out, shared)
+    strings = dataset.require_string_classes(shared.class_names(dataset.classes))
+    job = Pairs(PairLayout(layout, stroke, strings), strings, recipe, shared.seed, size, resize, polygon)
+    return run(job, dataset, out, shared)
+
+
+@dataclass(frozen=True)
+class PairLayout:
+    format: str
+    stroke: int
+    strings: tuple[str, ...]
+
+    def image_files(self, photo: Photo, name: str, output: Output, record: Record) -> dict[str, bytes | str]:
+        plain = output.sample.picture.pixels
+        drawn = draw(plain, [instance.polygon for instance in output.sample.instances], self.stroke)
+        if self.format == "pix2pix":
+            record.update(file=f"{photo.split}/{name}.png", width=2 * record["width"])
+            return {record["file"]: images.encode_png(np.hstack([plain, drawn]))}
+        record.update(file=f"{photo.split}_A/{name}.png", target=f"{photo.split}_B/{name}.png")
+        return {record["file"]: images.encode_png(plain), record["target"]: images.encode_png(drawn)}
+
+    def dataset_files(self, records: Sequence[Record]) -> Files:
+        return coco.dataset_files(by_split(records), self.strings)
+
+    def losses(self, records: Sequence[Record]) -> list[str]:
+        return []
+
+
+@dataclass
+class Pairs(Job):
+    command = "build-pairs"
+    layout: PairLayout
+    strings: tuple[str, ...]
+    recipe: Recipe = NO_RECIPE
+    seed: int = 0
+    size: int = 512
+    resize: str = "stretch"
+    polygon: str = "rectangle"
+
+    def settings(self) -> dict[str, Any]:
+        drawing = {"layout": self.layout.format, "polygon": self.polygon, "stroke": self.layout.stroke}
+        return {"size": self.size, "resize": self.resize, **drawing}
+
+    def planned_pixels(self, photo: Photo) -> int:
+        return (2 if self.layout.format == "pix2pix" else 1) * self.size**2 * self.recipe.count(photo.split)
+
+    def outputs(self, photo: Photo, sample: Sample, dropped: Counter[str]) -> Iterator[Output]:
+        strings = [instance for instance in sample.instances if instance.label in self.strings]
+        # Drawing the box would teach a wrong shape, and leaving the string out would teach to miss it.
+        if any(instance.origin == "box" or instance.crowd for instance in strings):
+            dropped["photos with a string that has no outline of its own"] += 1
+            return
+        sample = replace(sample, instances=tuple(with_minimal_polygon(i, self.polygon) for i in strings))
+        for copy in self.recipe.expand(sample, photo.split, self.seed, photo.source):
+            square = copy.sample.warped(resizing(copy.sample.size, (self.size, self.size), self.resize))
+            yield Output(square, len(strings), copy.variant, () if self.recipe is NO_RECIPE else (copy.tag,))

@@ -1,0 +1,70 @@
+"""What a job tells its caller."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from insugen.dataset import SPLITS, Dataset
+from insugen.errors import DataError, Problem, counted
+from insugen.formats.records import Record
+
+
+@dataclass(repr=False)
+class Result:
+    command: str
+    out: Path
+    source: Dataset  # as it was read and split
+    strings: tuple[str, ...]
+    format: str
+    records: list[Record] = field(default_factory=list)  # the manifest's lines
+    problems: list[Problem] = field(default_factory=list)
+    origins: Counter[str] = field(default_factory=Counter)  # of the source's string outlines
+    dropped: Counter[str] = field(default_factory=Counter)
+    resumed: int = 0  # photos that an earlier run had finished
+    notes: list[str] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        return f"<{self.command}: {counted(len(self.records), 'image')} in {self.out}>"
+
+    def __fspath__(self) -> str:
+        return str(self.out)
+
+    def summary(self) -> list[tuple[str, str]]:
+        """Headed lines, for the terminal and the report."""
+        classes = ", ".join(f"{count:,} {name}" for name, count in self.source.counts().items())
+        lines = [
+            (
+                "Read",
+                f"{counted(len(self.source), 'photo')} in {self.source.format}: {classes or 'no objects'}",
+            )
+        ]
+        lines.append(("Split", _by_split(Counter(photo.split for photo in self.source.photos)) + " photos"))
+        words = {"label": "from the labels", "fit": "by fit", "sam": "by SAM", "box": "left as boxes"}
+        if origins := [f"{self.origins[key]:,} {text}" for key, text in words.items() if self.origins[key]]:
+            lines.append(("Outlines", ", ".join(origins)))
+        repairs = Counter(problem.kind for problem in self.problems if problem.severity == "repaired")
+        lines.append(("Repaired", ", ".join(f"{kind} ({n:,})" for kind, n in repairs.items()) or "nothing"))
+        dropped = self.dropped + Counter(
+            p.kind for p in self.problems if p.severity != "repaired" and p.leaves_out
+        )
+        lines.append(("Dropped", ", ".join(f"{kind} ({n:,})" for kind, n in dropped.items()) or "nothing"))
+        objects = sum(len(record["instances"]) for record in self.records)
+        written = f"{counted(len(self.records), 'image')} with {counted(objects, 'label')} in {self.format}"
+        lines.append(
+            ("Written", f"{written}: {_by_split(Counter(record['split'] for record in self.records))}")
+        )
+        return lines + [("Note", note) for note in self.notes]
+
+
+def _by_split(counts: Counter[str | None]) -> str:
+    return ", ".join(f"{counts[split]:,} {split}" for split in SPLITS if counts[split]) or "none"
+
+
+class IncompleteRun(DataError):
+    """Some photos could not be done, or none gave an output. `result` holds the rest."""
+
+    def __init__(self, message: str, result: Result, problems: list[Problem]) -> None:
+        super().__init__(message, problems)
+        self.result = result

@@ -1,0 +1,239 @@
+"""The one runner: it maps a job over a dataset's photos, and writes what belongs to the whole run."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+import insugen
+from insugen import progress
+from insugen.dataset import Dataset, Photo
+from insugen.errors import Fault, InsugenError, Problem, counted, listed
+from insugen.formats import records
+from insugen.formats.listing import absolute
+from insugen.formats.loading import UNREADABLE
+from insugen.formats.provenance import FORMAT_VERSION, MANIFEST_FILE, RUN_FILE
+from insugen.formats.records import Record
+from insugen.jobs import planning
+from insugen.jobs.folder import OutputFolder, Staged, free_bytes, open_output
+from insugen.jobs.layouts import Layout, Output
+from insugen.jobs.options import Options
+from insugen.jobs.result import IncompleteRun, Result
+from insugen.operators.picture import StoredPicture
+from insugen.operators.recipe import NO_RECIPE, Recipe
+from insugen.operators.sample import Sample
+from insugen.outlines.recovery import with_outlines
+from insugen.parallel import parallel_map
+from insugen.report.run_page import run_page
+
+LOST_LABELS = "labels out of frame or hidden"
+
+
+class Job:
+    """A pure function from one photo to its outputs, and what the runner must know about it."""
+
+    command: str
+    layout: Layout
+    strings: tuple[str, ...]
+    recipe: Recipe = NO_RECIPE
+    holds_out = True  # whether it makes test and validation sets unasked
+
+    def settings(self) -> dict[str, Any]:
+        """The job's own options, for run.json."""
+        raise NotImplementedError
+
+    def prepare(self, dataset: Dataset) -> None:
+        """Called once the splits are known."""
+
+    def needs_outlines(self, photo: Photo) -> bool:
+        return True
+
+    def planned_pixels(self, photo: Photo) -> int:
+        """About how many pixels the photo's outputs will have."""
+        return photo.size[0] * photo.size[1] * self.recipe.count(photo.split)
+
+    def outputs(self, photo: Photo, sample: Sample, dropped: Counter[str]) -> Iterator[Output]:
+        raise NotImplementedError
+
+    def notes(self, result: Result) -> list[str]:
+        return []
+
+
+@dataclass
+class _Done:
+    files: list[Staged] = field(default_factory=list)
+    records: list[Record] = field(default_factory=list)
+    origins: Counter[str] = field(default_factory=Counter)
+    dropped: Counter[str] = field(default_factory=Counter)
+    failure: Problem | None = None
+
+
+class _Run:
+    def __init__(self, job: Job, dataset: Dataset, options: Options) -> None:
+        self.job, self.options = job, options
+        self.stems = dict(
+            zip((p.source for p in dataset.photos), planning.output_stems(dataset.photos), strict=True)
+        )
+
+    def made(self, photo: Photo, done: _Done) -> Iterator[dict[str, bytes | str]]:
+        """Each output's files, one output at a time, so that a worker holds few pictures."""
+        job, picture, instances = self.job, StoredPicture(photo.read()), photo.instances
+        if picture.size != photo.size:
+            raise Fault("the photo changed after its labels were read", "Run the command again.")
+        if job.needs_outlines(photo):
+            instances = with_outlines(instances, lambda: picture.pixels, job.strings, self.options.outline)
+            done.origins.update(instance.origin for instance in instances if instance.label in job.strings)
+        for output in job.outputs(photo, Sample(picture, instances), done.dropped):
+            sample = output.sample
+            done.dropped[LOST_LABELS] += output.expected - len(sample.instances)
+            record = {
+                "file": None,
+                "source": photo.source,
+                "split": photo.split,
+                "variant": output.variant,
+                "matrix": None if sample.matrix is None else (sample.matrix.round(10) + 0.0).tolist(),
+                **output.fields,
+                "width": sample.size[0],
+                "height": sample.size[1],
+                "photo": photo.identity,
+                "group": photo.group,
+                "instances": [records.describe(instance) for instance in sample.instances],
+            }
+            done.records.append(record)
+            yield job.layout.image_files(
+                photo, "__".join([self.stems[photo.source], *output.tags]), output, record
+            )
+
+    def process(self, photo: Photo, folder: OutputFolder) -> _Done:
+        done = _Done()
+        try:
+            for files in self.made(photo, done):
+                done.files += [folder.stage(name, data) for name, data in files.items()]
+        except Fault as fault:
+            return _Done(failure=fault.problem(UNREADABLE, photo.source))
+        except MemoryError:
+            cause, remedy = "there is too little memory for this photo", "Run again with fewer --jobs."
+            return _Done(failure=Problem("error", UNREADABLE, photo.source, cause, remedy))
+        return done
+
+    def check_space(self, photos: Sequence[Photo], out: Path) -> None:
+        """Refuse a run that cannot fit. Only where that is in doubt are a few outputs made to measure."""
+        pixels, free = sum(map(self.job.planned_pixels, photos)), free_bytes(out)
+        if 3 * pixels < free:
+            return
+        size = area = 0
+        for photo in photos[:: max(1, len(photos) // 6)]:
+            done = _Done()
+            try:
+                for files in islice(self.made(photo, done), 9):
+                    size += sum(map(len, files.values()))
+                    area += done.records[-1]["width"] * done.records[-1]["height"]
+            except Fault:
+                continue
+        if area and (needed := pixels * size / area) > free:
+            raise InsugenError(
+                f"The output needs about {needed / 1e6:,.0f} MB, but the disk of {out} has "
+                f"{free / 1e6:,.0f} MB free. Free some space, choose another disk, or ask for fewer pictures."
+            )
+
+
+def run(job: Job, dataset: Dataset, out: str | Path, options: Options) -> Result:
+    with progress.shown(options.progress):
+        planned = planning.plan(dataset, options, job.holds_out)
+        dataset, out = planned.dataset, absolute(out)
+        job.prepare(dataset)
+        result = Result(
+            job.command, out, dataset, job.strings, job.layout.format, problems=list(dataset.problems)
+        )
+        description = _describe(job, planned, options)
+        work = _Run(job, dataset, options)
+        is_new = not (out / RUN_FILE).exists()
+        if is_new:
+            work.check_space(dataset.photos, out)
+        with open_output(out, description, options.overwrite) as folder:
+            folder.write(
+                {RUN_FILE: orjson.dumps(description, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)}
+            )
+            waiting = [photo for photo in dataset.photos if not folder.is_finished(photo.source)]
+            result.resumed = len(dataset) - len(waiting)
+            if not is_new:
+                work.check_space(waiting, out)
+            _map(work, waiting, folder, result)
+            _finish(job, folder, result, planned.notes)
+    failures = [problem for problem in result.problems if problem.kind == UNREADABLE]
+    if failures and not (options.skip_bad and result.records):
+        raise IncompleteRun(f"{counted(len(failures), 'photo')} could not be done.", result, failures)
+    if not result.records:
+        raise IncompleteRun(
+            f"No photo gave an output. Dropped: {dict(result.summary())['Dropped']}.", result, []
+        )
+    return result
+
+
+def _describe(job: Job, planned: planning.Planned, options: Options) -> dict[str, Any]:
+    """All that decides the output's bytes, and nothing else: no paths, times or worker counts."""
+    shared = ("outline", "test_share", "val_share", "resplit", "group_by")
+    return {
+        "format_version": FORMAT_VERSION,
+        "insugen_version": insugen.__version__,
+        "command": job.command,
+        "options": job.settings()
+        | {"classes": job.strings}
+        | {name: getattr(options, name) for name in shared},
+        "recipe": None if job.recipe is NO_RECIPE else job.recipe.describe(),
+        "seed": options.seed,
+        "format": job.layout.format,
+        "classes": planned.dataset.classes,
+        "source": {"photos": len(planned.dataset), "digest": planned.digest},
+    }
+
+
+def _map(work: _Run, photos: Sequence[Photo], folder: OutputFolder, result: Result) -> None:
+    # Light photos go to workers several at a time, but never so many that a core stays idle.
+    heaviest = max(map(work.job.planned_pixels, photos), default=1)
+    chunk = max(1, min(8_000_000 // max(heaviest, 1), 16, len(photos) // 64))
+    with closing(
+        parallel_map(lambda photo: work.process(photo, folder), photos, work.options.jobs, chunk)
+    ) as results:
+        for done, photo in zip(progress.track(results, len(photos), work.job.command), photos, strict=True):
+            if done.failure:
+                result.problems.append(done.failure)
+            else:
+                note = {"records": done.records, "origins": done.origins, "dropped": done.dropped}
+                folder.commit(photo.source, done.files, note)
+
+
+def _finish(job: Job, folder: OutputFolder, result: Result, notes: list[str]) -> None:
+    for photo in result.source.photos:
+        if note := folder.note(photo.source):
+            result.records += note["records"]
+            result.origins.update(note["origins"])
+            result.dropped.update(note["dropped"])
+    result.notes = [*notes, *job.notes(result)]
+    if losses := job.layout.losses(result.records):
+        result.notes.append(
+            f"{job.layout.format} cannot hold {', '.join(losses)}. {MANIFEST_FILE} keeps them."
+        )
+    folder.write(job.layout.dataset_files(result.records))
+    folder.write(
+        {
+            "report.html": run_page(
+                result.command, result.summary(), result.problems, result.records, folder.path
+            )
+        }
+    )
+    # Last, because its presence says that the run is complete.
+    folder.write(
+        {MANIFEST_FILE: b"".join(orjson.dumps(r, option=orjson.OPT_APPEND_NEWLINE) for r in result.records)}
+    )
+    if result.resumed:
+        result.notes.append(f"{counted(result.resumed, 'photo')} had been finished by an earlier run.")
+    if folder.edited:
+        result.notes.append(f"Left as they are, because they were edited: {listed(folder.edited)}.")

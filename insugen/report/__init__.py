@@ -1,0 +1,1 @@
+"""Self-contained HTML pages: contact sheets, counts and histograms."""
