@@ -10,7 +10,10 @@ from insugen.errors import DataError, InsugenError, UsageError
 if TYPE_CHECKING:
     from insugen.formats.loading import load
     from insugen.jobs.augment import augment
+    from insugen.jobs.check import check
     from insugen.jobs.convert import convert, save
+    from insugen.jobs.frames import frames
+    from insugen.jobs.outline import outline
     from insugen.jobs.pairs import build_pairs
     from insugen.jobs.sweep import rotation_sweep
 
@@ -21,8 +24,11 @@ __all__ = [
     "UsageError",
     "augment",
     "build_pairs",
+    "check",
     "convert",
+    "frames",
     "load",
+    "outline",
     "rotation_sweep",
     "save",
 ]
@@ -31,6 +37,9 @@ __all__ = [
 _HOMES = {
     "load": "formats.loading",
     "augment": "jobs.augment",
+    "check": "jobs.check",
+    "frames": "jobs.frames",
+    "outline": "jobs.outline",
     "convert": "jobs.convert",
     "save": "jobs.convert",
     "build_pairs": "jobs.pairs",

@@ -2,6 +2,7 @@
 
 WRITTEN_FORMATS = ("coco", "voc", "yolo", "yolo-seg", "yolo-obb", "dota", "labelme")
 READ_FORMATS = (*WRITTEN_FORMATS, "x-anylabeling", "rolabelimg", "cvat", "createml", "supervisely", "pairs")
+OUTLINE_FORMATS = ("coco", "labelme", "yolo-seg", "yolo-obb", "dota")
 IMAGE_FORMATS = ("jpg", "png")
 OUTLINE_METHODS = ("fit", "box")
 UNLABELLED = ("skip", "background")

@@ -13,7 +13,7 @@ from typing import Literal
 import shapely
 
 from insugen import geometry, images, limits
-from insugen.errors import Fault, Problem, UsageError, listed, suggest
+from insugen.errors import Fault, Problem, UsageError, counted, listed, suggest
 from insugen.geometry import Box, Outline, Points, Size
 from insugen.textfiles import read_bytes, read_json
 
@@ -123,6 +123,10 @@ class Dataset:
         """The number of objects of each class that has any, in class order."""
         found = Counter(instance.label for photo in self.photos for instance in photo.instances)
         return {name: found[name] for name in self.classes if found[name]}
+
+    def description(self, format: bool = True) -> str:
+        classes = ", ".join(f"{count:,} {name}" for name, count in self.counts().items())
+        return f"{counted(len(self), 'photo')}{f' in {self.format}' * format}: {classes or 'no objects'}"
 
     def string_classes(self, asked: Sequence[str] | None = None) -> tuple[str, ...]:
         """The classes that are insulator strings; empty where the names do not tell."""

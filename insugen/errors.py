@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Severity = Literal["error", "warning", "repaired"]
+UNREADABLE = "unreadable photo"  # the one kind of error that does not stop the other photos
 
 
 @dataclass(frozen=True, slots=True)

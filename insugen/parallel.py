@@ -28,9 +28,16 @@ def core_count() -> int:
 
 
 def parallel_map(
-    function: Callable[[T], R], items: Sequence[T], jobs: int | None = None, chunk: int = 1
+    function: Callable[[T], R],
+    items: Sequence[T],
+    jobs: int | None = None,
+    chunk: int = 1,
+    threads: bool = False,
 ) -> Generator[R, None, None]:
-    """`chunk` items go to a worker at a time; raise it where one item is under a millisecond or two."""
+    """`chunk` items go to a worker at a time; raise it where one item is under a millisecond or two.
+
+    `threads` suits brief work that is all inside codecs, for which a fork would not pay.
+    """
     starts = range(0, len(items), chunk)
     workers = min(jobs or core_count(), len(starts))
 
@@ -41,7 +48,7 @@ def parallel_map(
         if workers < 2:
             yield from map(function, items)
             return
-        executor, task = _pool(work, workers)
+        executor, task = _pool(work, workers, threads)
         running: deque[Future[list[R]]] = deque()
         try:
             for start in starts:
@@ -69,11 +76,13 @@ def _single_threaded_opencv() -> Iterator[None]:
         cv2.setNumThreads(threads)
 
 
-def _pool(work: Callable[[int], list[R]], workers: int) -> tuple[Executor, Callable[[int], list[R]]]:
+def _pool(
+    work: Callable[[int], list[R]], workers: int, threads: bool
+) -> tuple[Executor, Callable[[int], list[R]]]:
     """Forked workers start at once and inherit the work. Where forking is unsafe, threads serve: the
     pixel work releases the GIL, and unlike spawned processes they do not run the caller's script again.
     """
-    if sys.platform != "linux" or multiprocessing.current_process().daemon:
+    if threads or sys.platform != "linux" or multiprocessing.current_process().daemon:
         return ThreadPoolExecutor(workers), work
     return ProcessPoolExecutor(
         workers, multiprocessing.get_context("fork"), _start_worker, (work,)

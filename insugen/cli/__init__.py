@@ -10,8 +10,11 @@ import click
 from insugen import __version__
 from insugen.cli.augment import augment
 from insugen.cli.build_pairs import build_pairs
+from insugen.cli.check import check
 from insugen.cli.convert import convert
 from insugen.cli.demo import demo
+from insugen.cli.frames import frames
+from insugen.cli.outline import outline
 from insugen.cli.recipes import recipes
 from insugen.cli.rotation_sweep import rotation_sweep
 from insugen.errors import InsugenError
@@ -38,7 +41,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[demo, build_pairs, augment, rotation_sweep, convert, recipes],
+    commands=[demo, build_pairs, augment, rotation_sweep, outline, convert, check, recipes, frames],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100, "show_default": True},
 )
 @click.version_option(__version__, prog_name="insugen")

@@ -13,7 +13,7 @@ from insugen.cli import options
 @options.label_format()
 @options.shared
 def augment(**given: Any) -> None:
-    """Write a recipe's variants of every photo, with tight labels.
+    """Write variants of every photo, with tight labels.
 
     Where SRC has no splits, 0.2 of its photos are held out for test and 0.1 for validation first.
 

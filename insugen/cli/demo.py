@@ -11,7 +11,7 @@ from insugen.cli import options
 @options.jobs
 @options.overwrite
 def demo(out: str, seed: int, jobs: int | None, overwrite: bool) -> None:
-    """Draw synthetic scenes and run the three main commands on them.
+    """Run the three main commands on synthetic scenes.
 
     \b
     Example:

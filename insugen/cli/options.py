@@ -31,6 +31,7 @@ def choice(name: str, values: tuple[str, ...], help: str, default: bool = True, 
 source = click.argument("source", metavar="SRC")
 out = click.option("-o", "--out", required=True, metavar="OUT", help="The output folder.")
 jobs = click.option("--jobs", type=int, metavar="N", help="Workers. [default: all cores]")
+group_by = click.option("--group-by", metavar="folder|time|PATTERN", help="Such photos belong in one split.")
 seed = click.option("--seed", type=int, default=0, help="Seed of every random choice.")
 overwrite = click.option(
     "--overwrite", is_flag=True, help="Replace an earlier run in OUT, but never an edited file."
@@ -84,7 +85,7 @@ shared = _all_of(
     ),
     click.option("--val-share", type=float, metavar="SHARE", help="Photos to hold out for validation."),
     click.option("--resplit", is_flag=True, help="Drop the source's own splits."),
-    click.option("--group-by", metavar="folder|time|PATTERN", help="Keep such photos in one split."),
+    group_by,
     reading,
     click.option("--skip-bad", is_flag=True, help="Go on without photos that have faults."),
     seed,

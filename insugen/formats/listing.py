@@ -29,12 +29,15 @@ class Listing:
     lists: list[Path]  # may name classes or splits; includes the text files among `labels`
 
     def name(self, path: Path) -> str:
-        """The path as messages and manifests give it. A name that is not UTF-8 is escaped."""
-        return (
-            os.fsencode(os.path.relpath(path, self.root))
-            .decode("utf-8", "backslashreplace")
-            .replace(os.sep, "/")
-        )
+        """The path as messages and manifests give it."""
+        text, prefix = str(path), f"{self.root}{os.sep}"
+        relative = text[len(prefix) :] if text.startswith(prefix) else os.path.relpath(text, self.root)
+        return printable(relative.replace(os.sep, "/"))
+
+
+def printable(name: str) -> str:
+    """A file name with the bytes that are not UTF-8 escaped."""
+    return os.fsencode(name).decode("utf-8", "backslashreplace")
 
 
 def absolute(path: str | Path) -> Path:
@@ -43,9 +46,13 @@ def absolute(path: str | Path) -> Path:
 
 
 def is_output(folder: Path) -> bool:
-    return (folder / "run.json").exists() and any(
-        (folder / name).exists() for name in (STATE_FOLDER, "manifest.jsonl")
-    )
+    """Whether insugen wrote a dataset there. A video's frames are the user's own photos."""
+    try:
+        with (folder / "run.json").open("rb") as run:
+            head = run.read(200)
+    except OSError:
+        return False
+    return b'"insugen_version"' in head and b'"frames"' not in head
 
 
 def walk(top: Path, seen: set[Path] | None = None) -> Iterator[Path]:

@@ -8,17 +8,16 @@ from pathlib import Path
 
 from insugen import choices, images
 from insugen.dataset import Dataset, Instance, Part, Photo, read_photo, split_named
-from insugen.errors import DataError, Fault, Problem, check_choice, counted, listed
+from insugen.errors import UNREADABLE, DataError, Fault, Problem, check_choice, counted, listed
 from insugen.formats import yolo
-from insugen.formats.listing import Listing, absolute, list_source
+from insugen.formats.listing import Listing, absolute, is_output, list_source
 from insugen.formats.lists import Lists, folders_named_by, read_lists
 from insugen.formats.matching import PhotoIndex
+from insugen.formats.pairs import read_pairs
 from insugen.formats.provenance import Provenance, find_provenance
 from insugen.formats.repair import instances_of
 from insugen.formats.sheets import Sheet
 from insugen.formats.survey import Labels, survey
-
-UNREADABLE = "unreadable photo"
 
 
 def load(
@@ -28,6 +27,7 @@ def load(
     from_format: str | None = None,
     unlabelled: str | None = None,
     skip_bad: bool = False,
+    jobs: int | None = None,
 ) -> Dataset:
     """Read a dataset's labels and its photos' sizes. The format and the layout are found from the files.
 
@@ -37,11 +37,12 @@ def load(
         from_format: the label format, where the folder holds more than one.
         unlabelled: "background" keeps photos that have no label file, "skip" leaves them out.
         skip_bad: leave out photos whose labels have faults, instead of raising.
+        jobs: workers for reading magenta pairs; all cores by default.
 
     Raises:
         DataError: with every label fault in its `problems`.
     """
-    dataset = scan(source, images=images, from_format=from_format, unlabelled=unlabelled)
+    dataset = scan(source, images=images, from_format=from_format, unlabelled=unlabelled, jobs=jobs)
     faults = [p for p in dataset.problems if p.severity == "error" and p.kind != UNREADABLE]
     if faults and not skip_bad:
         raise DataError(
@@ -62,6 +63,7 @@ def scan(
     images: str | Path | None = None,
     from_format: str | None = None,
     unlabelled: str | None = None,
+    jobs: int | None = None,
 ) -> Dataset:
     """Like `load`, but faults only go into the dataset's `problems`, and their photos are left out."""
     check_choice("from", from_format, choices.READ_FORMATS)
@@ -69,18 +71,28 @@ def scan(
     path = absolute(source)
     listing = list_source(path, absolute(images) if images else None, folders_named_by(path))
     provenance = find_provenance(listing.root)
+    whole = listing
     if provenance and provenance.format == "pix2pixhd":
         listing = replace(listing, photos=[p for p in listing.photos if not p.parent.name.endswith("_B")])
     index = PhotoIndex(listing)
     labels = survey(listing, index, from_format)
     if labels is None:
-        wanted = from_format or f"any format that insugen reads ({', '.join(choices.READ_FORMATS)})"
-        raise DataError(f"{source} has {counted(len(listing.photos), 'photo')}, but no labels in {wanted}.")
+        pairs = read_pairs(whole, jobs, insist=bool(from_format)) if from_format in (None, "pairs") else None
+        if pairs is None:
+            raise DataError(_no_labels(source, listing, from_format))
+        return replace(pairs, photos=tuple(map(provenance.recognise, pairs.photos))) if provenance else pairs
     lists = read_lists(listing, index, path)
     if unlabelled is None:
         conventional = labels.format == "yolo" and lists.has_data_yaml and path.suffix.lower() != ".txt"
         unlabelled = "background" if conventional else "skip"
     return _assemble(listing, labels, lists, provenance, unlabelled == "background")
+
+
+def _no_labels(source: str | Path, listing: Listing, wanted: str | None) -> str:
+    if outputs := [folder.name for folder in sorted(listing.root.iterdir()) if is_output(folder)]:
+        return f"{source} has no labels but insugen's own outputs ({listed(outputs)}). Name one of those."
+    wanted = wanted or f"any format that insugen reads ({', '.join(choices.READ_FORMATS)})"
+    return f"{source} has {counted(len(listing.photos), 'photo')}, but no labels in {wanted}."
 
 
 def _assemble(

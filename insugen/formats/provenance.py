@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 import orjson
 import shapely
 
+import insugen
 from insugen import geometry, limits
 from insugen.dataset import Instance, Photo
 from insugen.errors import DataError, Fault
@@ -24,6 +26,18 @@ FORMAT_VERSION = 1
 RUN_FILE, MANIFEST_FILE = "run.json", "manifest.jsonl"
 
 _UNTOUCHED = 0.05  # pixels: more than a label format's rounding, less than any edit
+
+
+def run_header(command: str) -> dict[str, Any]:
+    return {"format_version": FORMAT_VERSION, "insugen_version": insugen.__version__, "command": command}
+
+
+def run_file(run: dict[str, Any]) -> bytes:
+    return orjson.dumps(run, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
+
+
+def manifest_file(lines: Sequence[Record]) -> bytes:
+    return b"".join(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE) for line in lines)
 
 
 @dataclass(frozen=True)
@@ -56,6 +70,21 @@ class Provenance:
         if self.format == "pix2pix":
             return replace(photo, size=(photo.size[0] // 2, photo.size[1]), part="left")
         return photo
+
+    def recognise(self, photo: Photo) -> Photo:
+        """For polygons read from a pair's pixels: each takes the origin of the one that was drawn there."""
+        if (record := self.records.get(photo.path)) is None:
+            return photo
+        known = self.restore(replace(photo, instances=()))
+        drawn = [records.restore(entry) for entry in record["instances"]]
+
+        def marked(read: Instance) -> Instance:
+            best = max(drawn, key=lambda other: geometry.iou(read.polygon, other.polygon), default=read)
+            same = geometry.iou(read.polygon, best.polygon) > 0.5
+            return replace(read, origin=best.origin, confidence=best.confidence) if same else read
+
+        instances = tuple(map(marked, photo.instances))
+        return replace(photo, instances=instances, identity=known.identity, group=known.group)
 
     def _instance(self, read: Instance, entries: list[Record], size: Size) -> Instance:
         read = replace(read, label=self.class_name(read.label))
@@ -111,7 +140,7 @@ def find_provenance(root: Path) -> Provenance | None:
         try:
             run = read_json(folder / RUN_FILE)
             if isinstance(run, dict) and "insugen_version" in run:
-                return _read(folder, run)
+                return None if run.get("command") == "frames" else _read(folder, run)
         except Fault as fault:
             if (folder / MANIFEST_FILE).exists():
                 raise DataError(

@@ -50,6 +50,26 @@ def _is_ours(folder: Path) -> bool:
     return (folder / STATE_FOLDER / "journal.jsonl").exists()
 
 
+def check_report_path(path: Path) -> None:
+    """A page may replace an earlier page of insugen's, but no other file."""
+    if path.exists() and not (
+        path.is_file() and b'name="generator" content="insugen"' in path.read_bytes()[:1000]
+    ):
+        raise UsageError(f"--report: {path} exists and is not one of insugen's reports. Choose another name.")
+
+
+def write_report(path: Path, page: str) -> None:
+    temporary = path.with_name(f".{uuid.uuid4().hex}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        temporary.write_text(page, "utf-8", "backslashreplace")
+        temporary.replace(path)
+    except OSError as error:
+        with suppress(OSError):
+            temporary.unlink()
+        raise InsugenError(f"Cannot write {path}: {error.strerror}.") from None
+
+
 def free_bytes(out: Path) -> int:
     return shutil.disk_usage(next(folder for folder in (out, *out.parents) if folder.exists())).free
 

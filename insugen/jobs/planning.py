@@ -10,6 +10,7 @@ from pathlib import Path
 
 import xxhash
 
+from insugen import progress
 from insugen.dataset import Dataset, Photo
 from insugen.formats.listing import absolute
 from insugen.formats.loading import load
@@ -29,13 +30,15 @@ def read_source(source: str | Path | Dataset, out: str | Path, options: Options)
         return replace(source, classes=tuple(dict.fromkeys([*source.classes, *used])))
     path = absolute(source)
     check_apart(absolute(out), [path, *([absolute(options.images)] if options.images else [])])
-    return load(
-        source,
-        images=options.images,
-        from_format=options.from_format,
-        unlabelled=options.unlabelled,
-        skip_bad=options.skip_bad,
-    )
+    with progress.shown(options.progress):
+        return load(
+            source,
+            images=options.images,
+            from_format=options.from_format,
+            unlabelled=options.unlabelled,
+            skip_bad=options.skip_bad,
+            jobs=options.jobs,
+        )
 
 
 @dataclass(frozen=True)
@@ -85,12 +88,14 @@ def _split_notes(photos: Sequence[Photo], split: Plan, options: Options, largest
     return []
 
 
+def safe_stem(name: str) -> str:
+    stem = re.sub(r"[\\\x00-\x1f\x7f-\x9f\u2028\u2029]", "_", name.rpartition(".")[0] or name)
+    return stem.strip().lstrip(".") or "photo"
+
+
 def output_stems(photos: Sequence[Photo]) -> list[str]:
     """Each photo's own name, with a digest of its path where two would otherwise collide."""
-    stems = []
-    for photo in photos:
-        name = photo.source.rpartition("/")[2].rpartition(".")[0]
-        stems.append(re.sub(r"[\\\x00-\x1f\x7f-\x9f\u2028\u2029]", "_", name).strip().lstrip(".") or "photo")
+    stems = [safe_stem(photo.source.rpartition("/")[2]) for photo in photos]
     uses = Counter(fold(stem) for stem in stems)
     return [
         stem if uses[fold(stem)] == 1 and len(stem.encode()) <= _LONGEST_STEM else _unique(stem, photo)

@@ -33,13 +33,7 @@ class Result:
 
     def summary(self) -> list[tuple[str, str]]:
         """Headed lines, for the terminal and the report."""
-        classes = ", ".join(f"{count:,} {name}" for name, count in self.source.counts().items())
-        lines = [
-            (
-                "Read",
-                f"{counted(len(self.source), 'photo')} in {self.source.format}: {classes or 'no objects'}",
-            )
-        ]
+        lines = [("Read", self.source.description())]
         lines.append(("Split", _by_split(Counter(photo.split for photo in self.source.photos)) + " photos"))
         words = {"label": "from the labels", "fit": "by fit", "sam": "by SAM", "box": "left as boxes"}
         if origins := [f"{self.origins[key]:,} {text}" for key, text in words.items() if self.origins[key]]:

@@ -10,16 +10,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import orjson
-
-import insugen
 from insugen import progress
 from insugen.dataset import Dataset, Photo
-from insugen.errors import Fault, InsugenError, Problem, counted, listed
+from insugen.errors import UNREADABLE, Fault, InsugenError, Problem, counted, listed
 from insugen.formats import records
 from insugen.formats.listing import absolute
-from insugen.formats.loading import UNREADABLE
-from insugen.formats.provenance import FORMAT_VERSION, MANIFEST_FILE, RUN_FILE
+from insugen.formats.provenance import MANIFEST_FILE, RUN_FILE, manifest_file, run_file, run_header
 from insugen.formats.records import Record
 from insugen.jobs import planning
 from insugen.jobs.folder import OutputFolder, Staged, free_bytes, open_output
@@ -31,7 +27,8 @@ from insugen.operators.recipe import NO_RECIPE, Recipe
 from insugen.operators.sample import Sample
 from insugen.outlines.recovery import with_outlines
 from insugen.parallel import parallel_map
-from insugen.report.run_page import run_page
+from insugen.report.parts import Sheet
+from insugen.report.run_page import contact_sheets, run_page
 
 LOST_LABELS = "labels out of frame or hidden"
 
@@ -64,6 +61,10 @@ class Job:
 
     def notes(self, result: Result) -> list[str]:
         return []
+
+    def sheets(self, result: Result) -> list[Sheet]:
+        """The report's pictures."""
+        return contact_sheets(result.records, result.out)
 
 
 @dataclass
@@ -158,9 +159,7 @@ def run(job: Job, dataset: Dataset, out: str | Path, options: Options) -> Result
         if is_new:
             work.check_space(dataset.photos, out)
         with open_output(out, description, options.overwrite) as folder:
-            folder.write(
-                {RUN_FILE: orjson.dumps(description, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)}
-            )
+            folder.write({RUN_FILE: run_file(description)})
             waiting = [photo for photo in dataset.photos if not folder.is_finished(photo.source)]
             result.resumed = len(dataset) - len(waiting)
             if not is_new:
@@ -180,10 +179,7 @@ def run(job: Job, dataset: Dataset, out: str | Path, options: Options) -> Result
 def _describe(job: Job, planned: planning.Planned, options: Options) -> dict[str, Any]:
     """All that decides the output's bytes, and nothing else: no paths, times or worker counts."""
     shared = ("outline", "test_share", "val_share", "resplit", "group_by")
-    return {
-        "format_version": FORMAT_VERSION,
-        "insugen_version": insugen.__version__,
-        "command": job.command,
+    return run_header(job.command) | {
         "options": job.settings()
         | {"classes": job.strings}
         | {name: getattr(options, name) for name in shared},
@@ -225,14 +221,12 @@ def _finish(job: Job, folder: OutputFolder, result: Result, notes: list[str]) ->
     folder.write(
         {
             "report.html": run_page(
-                result.command, result.summary(), result.problems, result.records, folder.path
+                result.command, result.summary(), result.problems, result.records, job.sheets(result)
             )
         }
     )
     # Last, because its presence says that the run is complete.
-    folder.write(
-        {MANIFEST_FILE: b"".join(orjson.dumps(r, option=orjson.OPT_APPEND_NEWLINE) for r in result.records)}
-    )
+    folder.write({MANIFEST_FILE: manifest_file(result.records)})
     if result.resumed:
         result.notes.append(f"{counted(result.resumed, 'photo')} had been finished by an earlier run.")
     if folder.edited:

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import resources
-from typing import Any
+from typing import Any, TypeAlias
 
 import jinja2
 import numpy as np
@@ -31,6 +31,9 @@ class Tile:
     instances: Sequence[Record]
     title: str
     caption: str = ""
+
+
+Sheet: TypeAlias = tuple[str, Sequence[Tile]]  # with its heading
 
 
 def data_url(pixels: Pixels) -> str:

@@ -85,6 +85,6 @@ def _land(side: int, random: Generator) -> Pixels:
     grain: np.ndarray = np.zeros((4, 4), np.float32)
     for cells in (8, 24, 72, 200, side // 2):
         grain = cv2.resize(grain, (cells, cells), interpolation=cv2.INTER_CUBIC)
-        grain += random.standard_normal((cells, cells), np.float32) * 0.05
+        grain = grain + random.standard_normal((cells, cells), np.float32) * 0.05
     shade = cv2.cvtColor(cv2.resize(1 + grain, (side, side)), cv2.COLOR_GRAY2RGB)
     return cv2.multiply(land, shade, dtype=cv2.CV_8U)

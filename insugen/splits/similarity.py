@@ -34,9 +34,9 @@ def signature(pixels: Pixels) -> np.ndarray:
     return np.rint(detail * 25).clip(-127, 127).astype(np.int8)
 
 
-def likeness(first: np.ndarray, second: np.ndarray) -> float:
+def likeness(first: np.ndarray, second: np.ndarray, shift: int = _MARGIN) -> float:
     """The correlation of two signatures at their best shift; 0 where one has no detail."""
-    middle = first[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN].astype(np.float32)
+    middle = first[shift:-shift, shift:-shift].astype(np.float32)
     if not middle.any():
         return 0.0
     return float(cv2.matchTemplate(second.astype(np.float32), middle, cv2.TM_CCORR_NORMED).max())

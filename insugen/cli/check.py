@@ -1,0 +1,42 @@
+import json
+from typing import Any
+
+import click
+
+import insugen
+from insugen.cli import options
+from insugen.errors import listed
+
+_GROUPS_SHOWN = 10
+
+
+@click.command()
+@options.source
+@click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
+@click.option("--report", metavar="FILE", help="Also write them as an HTML page with thumbnails.")
+@options.group_by
+@options.reading
+@options.jobs
+def check(as_json: bool, **given: Any) -> None:
+    """Audit a dataset without changing it.
+
+    Lists counts, label faults, similar class names, duplicates and leaks between splits. Exits with 1
+    if there are errors.
+
+    \b
+    Example:
+      insugen check my-photos --report check.html
+    """
+    audit = insugen.check(**given, progress=not as_json)
+    if as_json:
+        click.echo(json.dumps(audit.as_json(), indent=2))
+    else:
+        from insugen.cli import terminal
+
+        terminal.print_problems(audit.problems)
+        for group in audit.duplicates[:_GROUPS_SHOWN]:
+            terminal.say("alike", listed(photo.source for photo in group), "cyan")
+        if (more := len(audit.duplicates) - _GROUPS_SHOWN) > 0:
+            terminal.say("", f"and {more:,} more groups, which --json lists")
+        terminal.print_summary(audit.summary() + [("Report", given["report"])] * bool(given["report"]))
+    click.get_current_context().exit(1 if audit.errors else 0)

@@ -1,0 +1,148 @@
+"""check: what is in a dataset and what is wrong with it. Nothing in it is changed."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from insugen import progress as bars
+from insugen.dataset import SPLITS, Dataset, Photo
+from insugen.errors import UNREADABLE, DataError, Problem, check_number, counted, listed
+from insugen.formats.listing import absolute
+from insugen.formats.loading import scan
+from insugen.formats.matching import fold
+from insugen.jobs.folder import check_report_path, write_report
+from insugen.report.check_page import check_page
+from insugen.splits.assign import leaks
+from insugen.splits.groups import duplicate_groups, fingerprints, join_related
+
+
+@dataclass(frozen=True, repr=False)
+class Audit:
+    dataset: Dataset  # the photos that would be used, and every problem
+    duplicates: tuple[tuple[Photo, ...], ...] = ()
+
+    def __repr__(self) -> str:
+        return f"<check: {'; '.join(text for _, text in self.summary())}>"
+
+    @property
+    def problems(self) -> tuple[Problem, ...]:
+        return self.dataset.problems
+
+    @property
+    def errors(self) -> list[Problem]:
+        return [problem for problem in self.problems if problem.severity == "error"]
+
+    def splits(self) -> dict[str, Dataset]:
+        """The photos of each split; those of no split are under "unsplit"."""
+        photos = self.dataset.photos
+        parts = {name or "unsplit": tuple(p for p in photos if p.split == name) for name in (*SPLITS, None)}
+        return {name: replace(self.dataset, photos=members) for name, members in parts.items() if members}
+
+    def summary(self) -> list[tuple[str, str]]:
+        lines = [("Read", self.dataset.description())] if self.dataset.format else []
+        if list(splits := self.splits()) != ["unsplit"]:
+            lines += [(name.capitalize(), part.description(format=False)) for name, part in splits.items()]
+        copies = counted(sum(map(len, self.duplicates)), "photo")
+        lines.append(("Alike", f"{copies} in {counted(len(self.duplicates), 'group')} of duplicates"))
+        severities = Counter(problem.severity for problem in self.problems)
+        found = [counted(severities[name], name) for name in ("error", "warning")]
+        return [*lines, ("Found", f"{', '.join(found)}, {counted(severities['repaired'], 'repair')}")]
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "format": self.dataset.format or None,
+            "images": len(self.dataset),
+            "instances": self.dataset.counts(),
+            "splits": {
+                n: {"images": len(part), "instances": part.counts()} for n, part in self.splits().items()
+            },
+            "duplicates": [[photo.source for photo in group] for group in self.duplicates],
+            "problems": [asdict(problem) for problem in self.problems],
+        }
+
+
+def check(
+    source: str | Path,
+    *,
+    report: str | Path | None = None,
+    images: str | Path | None = None,
+    from_format: str | None = None,
+    unlabelled: str | None = None,
+    group_by: str | None = None,
+    jobs: int | None = None,
+    progress: bool = False,
+) -> Audit:
+    """Audit a dataset. Faults in it are returned, not raised. `report` names an HTML file to write."""
+    check_number("jobs", jobs, 1, 1024, whole=True)
+    if report is not None:
+        check_report_path(absolute(report))
+    with bars.shown(progress):
+        try:
+            dataset = scan(source, images=images, from_format=from_format, unlabelled=unlabelled, jobs=jobs)
+        except DataError as error:
+            problem = Problem("error", "no dataset", str(source), error.args[0].rstrip("."))
+            dataset = Dataset(absolute(source), "", (), (), (problem,))
+        audit = _audit(dataset, group_by, jobs)
+    if report is not None:
+        write_report(absolute(report), check_page(audit.summary(), audit.dataset, audit.duplicates))
+    return audit
+
+
+def _audit(dataset: Dataset, group_by: str | None, jobs: int | None) -> Audit:
+    looked = list(zip(dataset.photos, fingerprints(dataset.photos, look=True, jobs=jobs), strict=True))
+    problems = [
+        *dataset.problems,
+        *(f.fault.problem(UNREADABLE, photo.source) for photo, f in looked if f.fault),
+    ]
+    photos = tuple(photo for photo, found in looked if not found.fault)
+    groups = duplicate_groups(photos, [found for _, found in looked if not found.fault], jobs)
+    duplicates = [tuple(photos[index] for index in members) for members in groups.members()]
+    # The variants that insugen made of one photo are alike on purpose.
+    duplicates = [group for group in duplicates if len({p.identity or p.source for p in group}) > 1]
+    join_related(groups, photos, group_by if photos else None)
+    problems += [*leaks(photos, groups), *_similar_names(photos), *_untrained(photos), *_repeats(photos)]
+    return Audit(replace(dataset, photos=photos, problems=tuple(problems)), tuple(duplicates))
+
+
+def _photos_by_class(photos: Sequence[Photo]) -> dict[str, list[Photo]]:
+    users = defaultdict(list)
+    for photo in photos:
+        for instance in photo.instances:
+            users[instance.label].append(photo)
+    return users
+
+
+def _similar_names(photos: Sequence[Photo]) -> Iterator[Problem]:
+    users, commonest = _photos_by_class(photos), dict[str, str]()
+    for name in sorted(users, key=lambda name: -len(users[name])):
+        if (usual := commonest.setdefault(re.sub(r"[\s_-]", "", fold(name)), name)) != name:
+            files = list(dict.fromkeys(photo.source for photo in users[name]))
+            cause = f"the class '{name}' differs from '{usual}' only in case or spacing, in {listed(files)}"
+            yield Problem(
+                "warning", "similar class names", files[0], cause, "Rename it if they are one class."
+            )
+
+
+def _untrained(photos: Sequence[Photo]) -> Iterator[Problem]:
+    if any(photo.split == "train" for photo in photos):
+        for name, users in _photos_by_class(photos).items():
+            if all(photo.split in ("val", "test") for photo in users):
+                cause = f"the class '{name}' is in no training photo"
+                yield Problem("warning", "class not in train", users[0].source, cause, "Pass --resplit.")
+
+
+def _repeats(photos: Sequence[Photo]) -> Iterator[Problem]:
+    for photo in photos:
+        boxes = Counter(
+            (i.label, *(round(side) for side in i.polygon.centroid.coords[0] + i.box))
+            for i in photo.instances
+        )
+        for (name, *_), count in boxes.items():
+            if count > 1:
+                cause = f"one '{name}' is labelled {count} times"
+                yield Problem("warning", "repeated label", photo.source, cause, "Delete the copies.")
