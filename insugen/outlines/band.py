@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from insugen import geometry
 from insugen.images import Pixels
@@ -25,8 +26,10 @@ _TRUST = (_PITCHES**-0.5).astype(np.float32)
 FLOOR = 12  # grey levels, so that noise in a flat sky does not count as a pattern
 
 _COLUMNS, _ROW = 12, 3  # a strip is pooled into this many columns, and rows this far apart
-_TILTS = 13
+_MIDDLES = np.arange(_COLUMNS)[:, None] + 0.5 - _COLUMNS / 2
+_TILTS = np.linspace(-1, 1, 13)[:, None]
 _SLACK = 0.12  # how much of its box, as a share of the diagonal, a string may well leave empty
+_RIVAL = 0.5  # a direction with less than this share of the strongest one's evidence is not searched
 _BIAS = 0.15  # a row joins the band if it has this share of the strongest rows' evidence
 
 
@@ -38,8 +41,20 @@ class Band(NamedTuple):
     pitch: int  # the distance between sheds
 
 
+class _Lines(NamedTuple):
+    """The lines across a box near one direction, at the pitch at which they repeat best."""
+
+    guess: float
+    tilts: np.ndarray  # radians from the guess, as a column
+    evidence: np.ndarray  # (tilts, rows)
+    peak: float
+    pitch: int
+
+
 def find_band(view: View) -> Band:
-    return max(_best_band(view, guess, spread) for guess, spread in _guesses(view))
+    fans = [_lines(view, guess, spread) for guess, spread in _guesses(view)]
+    strongest = max(lines.peak for lines in fans)
+    return max(_best_band(view, lines) for lines in fans if lines.peak >= min(_RIVAL * strongest, strongest))
 
 
 def _guesses(view: View) -> list[tuple[float, float]]:
@@ -72,44 +87,48 @@ def _repetition(view: View, guess: float, cell: int, rows: int) -> np.ndarray:
     return (half - whole) / (half + whole + FLOOR) * _TRUST
 
 
-def _best_band(view: View, guess: float, spread: float) -> Band:
+def _lines(view: View, guess: float, spread: float) -> _Lines:
     width, height = view.box_size
-    cos, sin = np.abs(geometry.unit(guess))
+    cos, sin = map(abs, geometry.unit(guess))
     length = min(width / max(cos, 1e-9), height / max(sin, 1e-9))
     length = max(length, min(0.85 * max(width, height), width * cos + height * sin))
     breadth = width * sin + height * cos
     if min(cos, sin) > 0.3:
         breadth = min(breadth, length / 2)  # a diagonal string does not lie in the far corners
     cell, rows = max(1, round(length / _COLUMNS)), max(2, round(breadth / _ROW))
-    field = np.zeros((_COLUMNS, rows + 2, len(_PITCHES)), np.float32)
-    field[:, 1:-1] = _repetition(view, guess, cell, rows)
+    tilts = math.radians(spread) * _TILTS
+    shifts = np.rint(np.tan(tilts.T) * _MIDDLES * cell / _ROW).astype(int)
+    pad, pitches = int(shifts.max()), len(_PITCHES)
+    field = np.zeros((_COLUMNS, rows + 2 * pad, pitches), np.float32)
+    field[:, pad : pad + rows] = _repetition(view, guess, cell, rows)
 
-    # The mean evidence along every line: (tilts, rows, pitches).
-    tilts = np.radians(np.linspace(-spread, spread, _TILTS))[:, None]
-    along = (np.arange(_COLUMNS)[:, None] + 0.5 - _COLUMNS / 2) * cell
-    taken = np.arange(rows) - np.rint(np.tan(tilts.T) * along / _ROW).astype(int)[:, :, None]
-    lines = field[np.arange(_COLUMNS)[:, None, None], taken.clip(-1, rows) + 1].mean(axis=0)
-    peaks = (
-        cv2.blur(lines.transpose(1, 0, 2).reshape(rows, -1), (1, 8))
-        .max(axis=0)
-        .reshape(_TILTS, -1)
-        .max(axis=0)
-    )
+    # The mean evidence along every line. A tilt shifts each column, which is then one flat slice.
+    slices = sliding_window_view(field.reshape(_COLUMNS, -1), rows * pitches, axis=1)
+    lines = slices[np.arange(_COLUMNS)[:, None], (pad - shifts) * pitches].sum(axis=0) / _COLUMNS
+    lines = lines.reshape(len(tilts), rows, pitches)
+    smoothed = cv2.blur(lines.transpose(1, 0, 2).reshape(rows, -1), (1, 24 // _ROW))
+    peaks = smoothed.max(axis=0).reshape(-1, pitches).max(axis=0)
     best = int(peaks.argmax())
-    sums = np.zeros((_TILTS, rows + 1), np.float32)
-    np.cumsum(lines[:, :, best] - _BIAS * peaks[best], axis=1, out=sums[:, 1:])
+    return _Lines(guess, tilts, lines[:, :, best], float(peaks[best]), int(_PITCHES[best]))
+
+
+def _best_band(view: View, lines: _Lines) -> Band:
+    guess, tilts, rows = lines.guess, lines.tilts, lines.evidence.shape[1]
+    sums = np.zeros((len(tilts), rows + 1), np.float32)
+    np.cumsum(lines.evidence - _BIAS * lines.peak, axis=1, out=sums[:, 1:])
 
     # Score every pair of lines as a band's sides, with a slight leaning to narrow bands.
     axes = math.radians(guess) + tilts
     offsets = (np.arange(rows + 1) - rows / 2) * _ROW * np.cos(tilts)
-    near_prior, far_prior = (_fills_box(view, axes, side * offsets) for side in (-1, 1))
+    far_prior = _fills_box(view, axes, offsets)
+    near_prior = far_prior[:, ::-1]
     spans = np.arange(rows + 1, dtype=np.float32) - np.arange(rows + 1, dtype=np.float32)[:, None]
     weights = (spans > 0) / (np.abs(spans) + 4) ** 0.25
     scores = (sums[:, None] - sums[:, :, None]) * weights * near_prior[:, :, None] * far_prior[:, None]
     tilt, near, far = np.unravel_index(scores.argmax(), scores.shape)
     strength = float(scores[tilt, near, far])
     sides = float(offsets[tilt, near]), float(offsets[tilt, far])
-    return Band(strength, math.degrees(axes[tilt, 0]), *sides, int(_PITCHES[best]))
+    return Band(strength, math.degrees(axes[tilt, 0]), *sides, lines.pitch)
 
 
 def _fills_box(view: View, axes: np.ndarray, reach: np.ndarray) -> np.ndarray:

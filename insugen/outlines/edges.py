@@ -6,6 +6,7 @@ its own for each segment of the band. Lengths are in view pixels.
 
 from __future__ import annotations
 
+import statistics
 from typing import NamedTuple
 
 import cv2
@@ -17,11 +18,13 @@ from insugen.outlines.view import View
 
 _SEGMENTS = 8
 _POSITIONS = (np.arange(_SEGMENTS) + 0.5) / _SEGMENTS * 2 - 1  # of their middles, from -1 to 1
+_TILTS, _SAGS = np.linspace(-0.4, 0.4, 17), np.linspace(-0.48, 0.48, 13)  # tried for each side
 _PITCH_CHANGES = (0.76, 0.84, 0.92, 1, 1.08, 1.18, 1.3)
+_ROWS = 36  # across the band, at most
 _SEARCH = 0.35  # how far past the band to look, as a share of its width
-_SIDE_BIAS = 0.13  # a row joins the string if it has this share of the evidence inside
+_SIDE_BIAS = 0.11  # a row joins the string if it has this share of the evidence inside
 _STIFFNESS = 0.1  # the evidence that a row of sag must earn
-_TIP = 0.03  # shed tips are too thin to show: this share of the width, on each side of a stout string
+_TIP = 0.02  # shed tips are too thin to show: this share of the width, on each side of a stout string
 _END_SHED = 0.4  # pitches of the end shed that lie before the first repetition
 
 
@@ -33,7 +36,7 @@ class Edges(NamedTuple):
 def find_edges(view: View, band: Band) -> Edges:
     width, middle = band.far - band.near, (band.near + band.far) / 2
     start, end = view.stretch(band.axis, middle)
-    row = max(1.0, width / 48)
+    row = max(1.0, width / _ROWS)
     rows = 2 * round((width * (0.5 + _SEARCH) + 4) / row)
     cell = max(2, round((end - start) / _SEGMENTS))
     pitches = sorted({max(2, round(band.pitch * change)) for change in _PITCH_CHANGES})
@@ -60,23 +63,19 @@ def find_edges(view: View, band: Band) -> Edges:
             profiles += twice
     above, below = _sides(profiles, core)
 
-    first, last = (
-        side
-        * (
-            1
-            - _inset(apart, pitch, side, slice(*_rows_at(side, above, below, rows))) / (cell * _SEGMENTS / 2)
-        )
-        for side, pitch in ((-1, chosen[0]), (1, chosen[-1]))
-    )
+    half_length = cell * _SEGMENTS / 2
+    first = _inset(apart, chosen[0], -1, _rows_at(-1, above, below, rows)) / half_length - 1
+    last = 1 - _inset(apart, chosen[-1], 1, _rows_at(1, above, below, rows)) / half_length
     positions = np.linspace(first, last, 7)
-    along = (start + end) / 2 + positions * cell * _SEGMENTS / 2
+    along = (start + end) / 2 + positions * half_length
+    shares = (half - whole) / (half + whole + FLOOR)
+    beside = (shares.sum(axis=1) - shares[:, core].sum(axis=1)) / (rows - 2 * reach)
+    contrasts = shares[:, core].mean(axis=1) - beside
     pad = 0.3 + _TIP * width * np.interp(width / (cell * _SEGMENTS), (1 / 16, 1 / 9), (0, 1))
     top = middle - np.polyval(above, positions) * row - pad
     bottom = middle + np.polyval(below, positions) * row + pad
-    shares = (half - whole) / (half + whole + FLOOR)
-    beside = (shares.sum(axis=1) - shares[:, core].sum(axis=1)) / (rows - 2 * reach)
     polygon = np.concatenate([np.column_stack([along, top]), np.column_stack([along, bottom])[::-1]])
-    return Edges(polygon, shares[:, core].mean(axis=1) - beside)
+    return Edges(polygon, contrasts)
 
 
 def _half(pitch: int) -> int:
@@ -97,18 +96,18 @@ def _differences(strip: np.ndarray, margin: int, lag: int) -> np.ndarray:
 def _sides(profiles: np.ndarray, core: slice) -> tuple[np.ndarray, np.ndarray]:
     """Parabolas for the rows from the middle to each side. They may taper, but they sag together."""
     levels = np.maximum(profiles[:, core].mean(axis=1), 1e-6)
-    usual = np.median(levels)
+    usual = statistics.median(levels.tolist())
     gains = np.minimum(profiles / np.maximum(levels, usual / 2)[:, None], 2) - _SIDE_BIAS
     gains *= np.minimum(levels / usual, 1)[:, None]  # a segment hidden behind steel has little say
     reach = gains.shape[1] // 2
-    tilts, sags = np.linspace(-0.4, 0.4, 17) * reach, np.linspace(-0.48, 0.48, 13) * reach
+    tilts, sags = _TILTS * reach, _SAGS * reach
     scores = []
     for outward, sign in ((gains[:, reach - 1 :: -1], -1), (gains[:, reach:], 1)):
         sums = np.zeros((_SEGMENTS, 3 * reach + 1), np.float32)  # padded, so that any shift is a plain slice
         sums[:, reach + 1 : 2 * reach + 1] = outward
         windows = np.lib.stride_tricks.sliding_window_view(sums.cumsum(axis=1), reach + 1, axis=1)
         shifts = np.rint(tilts[:, None] * _POSITIONS + sign * sags[:, None, None] * (_POSITIONS**2 - 1 / 3))
-        totals = windows[np.arange(_SEGMENTS), shifts.astype(int) + reach].sum(axis=2)
+        totals = windows[np.arange(_SEGMENTS)[:, None, None], np.moveaxis(shifts, 2, 0).astype(int) + reach].sum(axis=0)
         scores.append(totals - _STIFFNESS * (0.3 * np.abs(tilts)[:, None] + np.abs(sags)[:, None, None]))
     sag = int(np.max(scores, axis=(2, 3)).sum(axis=0).argmax())
     (top_tilt, top), (bottom_tilt, bottom) = (np.unravel_index(s[sag].argmax(), s[sag].shape) for s in scores)
@@ -117,9 +116,9 @@ def _sides(profiles: np.ndarray, core: slice) -> tuple[np.ndarray, np.ndarray]:
     return np.array([-bend, taper - lean, top + bend / 3]), np.array([bend, taper + lean, bottom - bend / 3])
 
 
-def _rows_at(side: int, above: np.ndarray, below: np.ndarray, rows: int) -> tuple[int, int]:
+def _rows_at(side: int, above: np.ndarray, below: np.ndarray, rows: int) -> slice:
     top = min(max(rows // 2 - round(float(np.polyval(above, 0.9 * side))), 0), rows - 1)
-    return top, max(rows // 2 + round(float(np.polyval(below, 0.9 * side))), top + 1)
+    return slice(top, max(rows // 2 + round(float(np.polyval(below, 0.9 * side))), top + 1))
 
 
 def _inset(apart: dict[int, np.ndarray], pitch: int, side: int, rows: slice) -> float:

@@ -65,7 +65,8 @@ def _by_sheds(view: View, box: Box) -> Fit:
     rectangle = geometry.rectangle_along(points, axis)
 
     # Trust a strong pattern that holds along the whole string, on which both steps and the box agree.
-    evidence = max(0.0, band.strength + np.sort(edges.contrasts)[:3].mean())
+    evidence = band.strength + np.sort(edges.contrasts)[:3].mean()
+    evidence = max(0.0, min(evidence, 4 * edges.contrasts.mean()))  # a texture that goes on beside it is ground
     first_guess = view.in_photo(geometry.corners((start, band.near, end, band.far)), band.axis)
     agreement = geometry.iou(shapely.polygons(first_guess), shapely.polygons(rectangle))
     return Fit(
@@ -84,7 +85,8 @@ def _by_colour(view: View, box: Box) -> Fit:
         cv2.calcHist([part], [0, 1, 2], None, [16] * 3, [0, 256] * 3) for part in (within, view.colour)
     )
     around = everywhere - inside
-    rare = (inside / inside.sum() > 5 * around / max(around.sum(), 1)).view(np.uint8)
+    # One is added, or in a noisy picture every colour that the thin margin happens to lack would be rare.
+    rare = (inside / inside.sum() > 5 * (around + 1) / max(around.sum(), 1)).view(np.uint8)
     coarse = within.astype(np.uint8) >> 4
     mask = cv2.medianBlur(rare[coarse[..., 0], coarse[..., 1], coarse[..., 2]], 5)
     contours, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
