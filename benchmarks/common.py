@@ -42,7 +42,10 @@ def idd_strings(data, half):
     reference = json.loads((data / "idd-outlines.json").read_text())
     for photo in half_of(insugen.load(data / "idd").photos, half):
         strings = tuple(i for i in photo.instances if i.label == "insulator")
-        yield replace(photo, instances=strings), [shapely.make_valid(shapely.Polygon(reference[photo.source]))]
+        yield (
+            replace(photo, instances=strings),
+            [shapely.make_valid(shapely.Polygon(reference[photo.source]))],
+        )
 
 
 def print_table(*rows):

@@ -38,8 +38,12 @@ COPIES = {
     "lighter or darker by up to 30%": lambda pixels, random: cv2.convertScaleAbs(
         pixels, alpha=random.uniform(0.7, 1.3)
     ),
-    "next frame: up to 3% shift, 2% zoom, 1°": lambda pixels, random: next_frame(pixels, random, 0.03, 0.02, 1),
-    "later frame: up to 8% shift, 8% zoom, 3°": lambda pixels, random: next_frame(pixels, random, 0.08, 0.08, 3),
+    "next frame: up to 3% shift, 2% zoom, 1°": lambda pixels, random: next_frame(
+        pixels, random, 0.03, 0.02, 1
+    ),
+    "later frame: up to 8% shift, 8% zoom, 3°": lambda pixels, random: next_frame(
+        pixels, random, 0.08, 0.08, 3
+    ),
 }
 
 
@@ -61,7 +65,9 @@ def main():
         groups = insugen.check(folder).as_json()["duplicates"]
     found = {frozenset(pair) for group in groups for pair in combinations(group, 2)}
     hits = Counter(planted[pair] for pair in found if pair in planted)
-    print_table(["copy", "found"], *([kind, f"{hits[kind]} of {n}"] for kind, n in Counter(planted.values()).items()))
+    print_table(
+        ["copy", "found"], *([kind, f"{hits[kind]} of {n}"] for kind, n in Counter(planted.values()).items())
+    )
     print(f"Recall {hits.total() / len(planted):.3f}, precision {hits.total() / len(found):.3f}")
     print(f"over {len(planted)} planted and {len(found)} reported pairs.")
 

@@ -63,7 +63,7 @@ def score(examples):
         "class S right": f"{right[~long].sum()} of {(~long).sum()}",
         "0.1 worse than the box": int((column["iou"] < column["box"] - 0.1).sum()),
         "left as a box": int(column["boxed"].sum()),
-        f"failures (IoU under {FAILURE}) in the least confident tenth": f"{failed[doubted].sum()} of {failed.sum()}",
+        f"IoU under {FAILURE}: in the least confident tenth": f"{failed[doubted].sum()} of {failed.sum()}",
         "ms a box: mean, 99th percentile": "{:.1f}, {:.1f}".format(
             *(1000 * value for value in (column["seconds"].mean(), np.percentile(column["seconds"], 99)))
         ),

@@ -30,7 +30,11 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         built = insugen.build_pairs(given.data / "cplid", Path(scratch, "pairs"), test_share=0)
         records = half_of(built.records, given.half)
-        for title, quality, gaps in (("PNG", None, False), ("JPEG 75", 75, False), ("JPEG 75 and gaps", 75, True)):
+        for title, quality, gaps in (
+            ("PNG", None, False),
+            ("JPEG 75", 75, False),
+            ("JPEG 75 and gaps", 75, True),
+        ):
             folder, random = Path(scratch, title), Random(0)
             folder.mkdir()
             for number, record in enumerate(records):
@@ -50,7 +54,9 @@ def main():
                 ious += [max((geometry.iou(truth, f) for f in found), default=0) for truth in drawn]
                 extra += max(0, len(found) - len(drawn))
             missed = sum(iou < 0.5 for iou in ious)
-            rows.append([title, len(ious), float(np.mean(ious)), missed, extra, round(len(records) / seconds)])
+            rows.append(
+                [title, len(ious), float(np.mean(ious)), missed, extra, round(len(records) / seconds)]
+            )
     print_table(["pairs", "polygons", "mean IoU", "missed", "extra", "pairs a second"], *rows)
 
 

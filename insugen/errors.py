@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Literal
 
 Severity = Literal["error", "warning", "repaired"]
@@ -78,6 +79,13 @@ def check_number(option: str, value: float | None, low: float, high: float, whol
     if value is not None and not (low <= value <= high and (isinstance(value, int) or not whole)):
         raise UsageError(
             f"--{option} must be a {'whole ' * whole}number from {low:g} to {high:g}, not {value}."
+        )
+
+
+def require_extra(extra: str, what: str, *modules: str) -> None:
+    if not all(map(find_spec, modules)):
+        raise UsageError(
+            f"{what} needs the extra '{extra}'. In insugen's folder, run: pip install '.[{extra}]'"
         )
 
 

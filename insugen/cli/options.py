@@ -77,6 +77,7 @@ shared = _all_of(
         "--classes", metavar="A,B", help="The classes that are strings. [default: insulator, or the only one]"
     ),
     choice("--outline", choices.OUTLINE_METHODS, "Where outlines for box-only strings come from."),
+    click.option("--sam-model", metavar="DIR|NAME", default=choices.SAM_MODEL, help="For --outline sam."),
     click.option(
         "--test-share",
         type=float,

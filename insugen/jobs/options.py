@@ -21,6 +21,7 @@ class Options:
     skip_bad: bool = False
     classes: Sequence[str] | str | None = None
     outline: str = "fit"
+    sam_model: str | Path = choices.SAM_MODEL
     test_share: float | None = None
     val_share: float | None = None
     resplit: bool = False

@@ -26,6 +26,7 @@ from insugen.operators.picture import StoredPicture
 from insugen.operators.recipe import NO_RECIPE, Recipe
 from insugen.operators.sample import Sample
 from insugen.outlines.recovery import with_outlines
+from insugen.outlines.sam import Sam
 from insugen.parallel import parallel_map
 from insugen.report.parts import Sheet
 from insugen.report.run_page import contact_sheets, run_page
@@ -153,7 +154,8 @@ def run(job: Job, dataset: Dataset, out: str | Path, options: Options) -> Result
         result = Result(
             job.command, out, dataset, job.strings, job.layout.format, problems=list(dataset.problems)
         )
-        description = _describe(job, planned, options)
+        sam = Sam(options.sam_model) if options.outline == "sam" else None
+        description = _describe(job, planned, options, sam)
         work = _Run(job, dataset, options)
         is_new = not (out / RUN_FILE).exists()
         if is_new:
@@ -164,8 +166,19 @@ def run(job: Job, dataset: Dataset, out: str | Path, options: Options) -> Result
             result.resumed = len(dataset) - len(waiting)
             if not is_new:
                 work.check_space(waiting, out)
+            if sam:
+                # Here and not in the workers, so that one model has all cores, or the GPU.
+                needing = [photo for photo in waiting if job.needs_outlines(photo)]
+                outlined = {photo.source: photo for photo in sam.outlined(needing, job.strings)}
+                waiting = [outlined.get(photo.source, photo) for photo in waiting]
             _map(work, waiting, folder, result)
-            _finish(job, folder, result, planned.notes)
+            notes = planned.notes
+            if sam and any(i.origin == "fit" for photo in dataset.photos for i in photo.instances):
+                notes = [
+                    *notes,
+                    "Outlines that fit recovered earlier are kept. SAM needs the box-only source.",
+                ]
+            _finish(job, folder, result, notes)
     failures = [problem for problem in result.problems if problem.kind == UNREADABLE]
     if failures and not (options.skip_bad and result.records):
         raise IncompleteRun(f"{counted(len(failures), 'photo')} could not be done.", result, failures)
@@ -176,13 +189,14 @@ def run(job: Job, dataset: Dataset, out: str | Path, options: Options) -> Result
     return result
 
 
-def _describe(job: Job, planned: planning.Planned, options: Options) -> dict[str, Any]:
+def _describe(job: Job, planned: planning.Planned, options: Options, sam: Sam | None) -> dict[str, Any]:
     """All that decides the output's bytes, and nothing else: no paths, times or worker counts."""
     shared = ("outline", "test_share", "val_share", "resplit", "group_by")
     return run_header(job.command) | {
         "options": job.settings()
         | {"classes": job.strings}
-        | {name: getattr(options, name) for name in shared},
+        | {name: getattr(options, name) for name in shared}
+        | ({"sam_model": sam.identity} if sam else {}),
         "recipe": None if job.recipe is NO_RECIPE else job.recipe.describe(),
         "seed": options.seed,
         "format": job.layout.format,

@@ -107,7 +107,9 @@ def _sides(profiles: np.ndarray, core: slice) -> tuple[np.ndarray, np.ndarray]:
         sums[:, reach + 1 : 2 * reach + 1] = outward
         windows = np.lib.stride_tricks.sliding_window_view(sums.cumsum(axis=1), reach + 1, axis=1)
         shifts = np.rint(tilts[:, None] * _POSITIONS + sign * sags[:, None, None] * (_POSITIONS**2 - 1 / 3))
-        totals = windows[np.arange(_SEGMENTS)[:, None, None], np.moveaxis(shifts, 2, 0).astype(int) + reach].sum(axis=0)
+        totals = windows[
+            np.arange(_SEGMENTS)[:, None, None], np.moveaxis(shifts, 2, 0).astype(int) + reach
+        ].sum(axis=0)
         scores.append(totals - _STIFFNESS * (0.3 * np.abs(tilts)[:, None] + np.abs(sags)[:, None, None]))
     sag = int(np.max(scores, axis=(2, 3)).sum(axis=0).argmax())
     (top_tilt, top), (bottom_tilt, bottom) = (np.unravel_index(s[sag].argmax(), s[sag].shape) for s in scores)

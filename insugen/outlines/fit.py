@@ -43,7 +43,7 @@ def _failed(box: Box) -> Fit:
     return Fit(geometry.corners(box), geometry.long_axis(geometry.corners(box)), 0.0)
 
 
-def _box_filled(points: Points, box: Box) -> float:
+def box_filled(points: Points, box: Box) -> float:
     left, top, right, bottom = geometry.bounds(points)
     return min(1.0, (right - left) * (bottom - top) / ((box[2] - box[0]) * (box[3] - box[1])))
 
@@ -66,11 +66,13 @@ def _by_sheds(view: View, box: Box) -> Fit:
 
     # Trust a strong pattern that holds along the whole string, on which both steps and the box agree.
     evidence = band.strength + np.sort(edges.contrasts)[:3].mean()
-    evidence = max(0.0, min(evidence, 4 * edges.contrasts.mean()))  # a texture that goes on beside it is ground
+    evidence = max(
+        0.0, min(evidence, 4 * edges.contrasts.mean())
+    )  # a texture that goes on beside it is ground
     first_guess = view.in_photo(geometry.corners((start, band.near, end, band.far)), band.axis)
     agreement = geometry.iou(shapely.polygons(first_guess), shapely.polygons(rectangle))
     return Fit(
-        rectangle, axis, (1 - math.exp(-evidence / 0.3)) * math.sqrt(agreement * _box_filled(points, box))
+        rectangle, axis, (1 - math.exp(-evidence / 0.3)) * math.sqrt(agreement * box_filled(points, box))
     )
 
 
@@ -97,4 +99,4 @@ def _by_colour(view: View, box: Box) -> Fit:
     axis = geometry.long_axis(points)
     rectangle = geometry.rectangle_along(points, axis)
     solid = cv2.contourArea(points.astype(np.float32)) / math.prod(geometry.sides(rectangle))
-    return Fit(rectangle, axis, _PLAIN_CONFIDENCE * (solid * _box_filled(points, box)) ** 2)
+    return Fit(rectangle, axis, _PLAIN_CONFIDENCE * (solid * box_filled(points, box)) ** 2)

@@ -1,0 +1,16 @@
+<annotation>
+  <filename>scene.jpg</filename>
+  <size><width>320</width><height>240</height><depth>3</depth></size>
+  <object>
+    <name>insulator</name>
+    <difficult>0</difficult>
+    <type>robndbox</type>
+    <robndbox><cx>185.0</cx><cy>56.9</cy><w>187.7</w><h>13.7</h><angle>2.652900</angle></robndbox>
+  </object>
+  <object>
+    <name>insulator</name>
+    <difficult>0</difficult>
+    <type>robndbox</type>
+    <robndbox><cx>187.5</cx><cy>203.0</cy><w>110.1</w><h>8.5</h><angle>2.879793</angle></robndbox>
+  </object>
+</annotation>

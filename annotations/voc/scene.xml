@@ -1,0 +1,14 @@
+<annotation>
+  <filename>scene.jpg</filename>
+  <size><width>320</width><height>240</height><depth>3</depth></size>
+  <object>
+    <name>insulator</name>
+    <difficult>0</difficult>
+    <bndbox><xmin>99</xmin><ymin>7</ymin><xmax>271</xmax><ymax>107</ymax></bndbox>
+  </object>
+  <object>
+    <name>insulator</name>
+    <difficult>0</difficult>
+    <bndbox><xmin>133</xmin><ymin>185</ymin><xmax>242</xmax><ymax>221</ymax></bndbox>
+  </object>
+</annotation>
