@@ -14,12 +14,14 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import cv2
+import numpy as np
 
 from insugen.errors import InsugenError
 
 T = TypeVar("T")
 R = TypeVar("R")
 
+_LARGE_BLOCK = 32_000_000  # just under the largest that glibc adapts to
 _inherited: Callable[[int], list[Any]]
 
 
@@ -44,6 +46,8 @@ def parallel_map(
     def work(start: int) -> list[R]:
         return [function(item) for item in items[start : start + chunk]]
 
+    # Freeing one large block teaches glibc to reuse memory, instead of mapping each picture afresh.
+    np.empty(_LARGE_BLOCK, np.uint8)
     with _single_threaded_opencv():
         if workers < 2:
             yield from map(function, items)
