@@ -111,7 +111,9 @@ def floor(out, photo, records):
 def main(work, source, manifest, out, workers):
     plan = defaultdict(list)
     for record in map(json.loads, Path(manifest).read_text().splitlines()):
-        plan[Path(source, record["source"])].append({key: record[key] for key in record.keys() - {"instances"}})
+        plan[Path(source, record["source"])].append(
+            {key: record[key] for key in record.keys() - {"instances"}}
+        )
     Path(out).mkdir()
     function = partial({"augment": augment, "sweep": sweep, "pairs": pairs, "floor": floor}[work], Path(out))
     if work in ("augment", "sweep"):

@@ -31,7 +31,9 @@ def compare(work, source, scratch, rounds):
 
     def peer(name, workers):
         script = Path(__file__).with_name("peers.py")
-        return measure(sys.executable, script, name, source, ours / "manifest.jsonl", theirs, workers, clear=theirs)
+        return measure(
+            sys.executable, script, name, source, ours / "manifest.jsonl", theirs, workers, clear=theirs
+        )
 
     # Interleaved, so that a slow spell of the machine does not fall on one side only.
     runs = [
@@ -44,7 +46,11 @@ def compare(work, source, scratch, rounds):
         for _ in range(rounds)
     ]
     own, *others = (min(costs) for costs in zip(*runs, strict=True))
-    return [f"{own.seconds:.1f} s", f"{own.megabytes} MB", *(f"{c.seconds / own.seconds:.2f}x" for c in others)]
+    return [
+        f"{own.seconds:.1f} s",
+        f"{own.megabytes} MB",
+        *(f"{c.seconds / own.seconds:.2f}x" for c in others),
+    ]
 
 
 def main():
@@ -58,7 +64,9 @@ def main():
         with tempfile.TemporaryDirectory() as scratch:
             source = repeated(photos, count, Path(scratch, "source"))
             for work in given.work:
-                rows.append([f"`{' '.join(WORK[work])}`", count, *compare(work, source, Path(scratch), given.rounds)])
+                rows.append(
+                    [f"`{' '.join(WORK[work])}`", count, *compare(work, source, Path(scratch), given.rounds)]
+                )
     print_table(["command", "photos", "time", "memory", "vs loop", "vs pool", "vs floor"], *rows)
 
 

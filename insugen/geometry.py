@@ -138,7 +138,7 @@ def areas_of(shape: shapely.Geometry) -> Outline:
     """The shape without the stray lines and points that clipping and repair leave."""
     if isinstance(shape, Outline):
         return shape
-    return shapely.multipolygons([part for part in shapely.get_parts(shapely.get_parts(shape)) if part.area])
+    return shapely.MultiPolygon([part for part in shapely.get_parts(shapely.get_parts(shape)) if part.area])
 
 
 def clip(outline: Outline, box: Box) -> Outline:

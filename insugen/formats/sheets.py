@@ -143,9 +143,10 @@ def points(values: Any) -> Points:
     """Points from a flat list of coordinates or a list of pairs."""
     if not isinstance(values, list | tuple):
         raise Fault("the points are not a list", "Export the labels again.")
-    if len(values) > 2 * limits.VERTICES:
+    paired = bool(values) and isinstance(values[0], list)
+    if len(values) > (1 if paired else 2) * limits.VERTICES:
         raise Fault(f"the shape has over {limits.VERTICES:,} points", "Simplify it.")
-    if values and isinstance(values[0], list):
+    if paired:
         values = [value for x, y in values for value in (x, y)]
     if len(values) % 2:
         raise Fault("the shape has an odd number of coordinates", "Draw it again.")

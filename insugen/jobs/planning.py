@@ -50,7 +50,10 @@ class Planned:
 
 def plan(dataset: Dataset, options: Options, holds_out: bool) -> Planned:
     photos = dataset.photos
-    wants_split = holds_out or bool(options.group_by and all(p.split in (None, "train") for p in photos))
+    # With no share and no splits to keep, --group-by can only be asking for the usual split.
+    unasked = options.test_share is None and options.val_share is None
+    unsplit = all(photo.split in (None, "train") for photo in photos)
+    wants_split = holds_out or bool(options.group_by and unasked and unsplit)
     split = plan_split(photos, options.test_share, options.val_share, options.resplit, wants_split)
     prints = fingerprints(photos, look=split.divides, jobs=options.jobs)
     groups = duplicate_groups(photos, prints, options.jobs)

@@ -99,8 +99,10 @@ class Blur:
     kernel: int
 
     def __call__(self, plane: Plane) -> Pixels:
-        if plane.step == 1:
-            return cv2.GaussianBlur(plane.pixels, (self.kernel, self.kernel), BLUR_SIGMA)
+        if plane.step == 1 or self.kernel < 7:  # half-size taps cannot stand in for a narrow kernel
+            return Plane(
+                cv2.GaussianBlur(plane.pixels, (self.kernel, self.kernel), BLUR_SIGMA), plane.step
+            ).reduced()
         # At half size, each tap falls on one sample or is shared between two.
         taps = np.convolve(cv2.getGaussianKernel(self.kernel, BLUR_SIGMA).ravel(), (0.5, 1, 0.5))
         taps = taps[len(taps) // 2 % 2 :: 2].astype(np.float32)

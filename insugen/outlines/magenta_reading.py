@@ -20,11 +20,15 @@ from insugen.images import Pixels
 
 _GAPS = (0, 2, 4, 7)  # radii by which strokes are thickened, to close gaps of twice that
 _LEAST_SUPPORT = 0.6  # the share of a polygon's edge that must be drawn
-_MOST_SEEDS = 40  # bounds the search in a tangle of strokes
+_LEAST_OWN = 0.3  # the share of its stroke that no other polygon accounts for
+_NEAR = 1.5  # pixels from a stroke, within which an edge counts as drawn
+_MOST_SEEDS = 48  # bounds the search in a tangle of strokes
 _MOST_PROPOSALS = 300
+_SAME_SEED = 0.88  # IoU
 # Costs, in pixels of stroke left unexplained.
 _PER_POLYGON = 14
-_PER_UNDRAWN_PIXEL = 1.5
+_PER_EDGE_PIXEL = 0.3  # so that no stroke is used twice without need
+_PER_UNDRAWN_PIXEL = 1.0
 
 
 def strokes(drawn: Pixels, plain: Pixels | None = None) -> np.ndarray:
@@ -59,7 +63,7 @@ def read_polygons(mask: np.ndarray) -> list[tuple[Outline, float]]:
                     geometry.clip(geometry.move_outline(cluster.centred(proposal), offset), frame),
                     proposal.support,
                 )
-                for proposal in _choose(cluster.proposals())
+                for proposal in cluster.polygons()
             ]
     return [(outline, round(support, 3)) for outline, support in found if outline.area > 4]
 
@@ -86,9 +90,9 @@ class _Cluster:
         edges = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
         self._width = min(2 * len(self._rows) / (sum(cv2.arcLength(edge, True) for edge in edges) + 1), 40)
 
-    def proposals(self) -> list[_Proposal]:
-        shapes = sorted(self._seeds(), key=lambda shape: -shape.area)
-        hulls = _distinct([shape.convex_hull for shape in shapes])[:_MOST_SEEDS]
+    def polygons(self) -> list[_Proposal]:
+        shapes = list(self._seeds())
+        hulls = _unlike([shape.convex_hull for shape in shapes])
         found = self._judge(hulls)
         if (
             found
@@ -100,10 +104,10 @@ class _Cluster:
         # A string that others cut into cells is the hull of two or three of them.
         pairs = self._judge(_distinct([_hull(*pair) for pair in combinations(hulls, 2)]))
         larger = [_hull(pair.polygon, hull) for pair, hull in product(pairs[:12], hulls[:12])]
-        concave = [
-            shape for shape in _distinct(shapes)[:_MOST_SEEDS] if shape.area < 0.97 * shape.convex_hull.area
-        ]
-        return [*found, *pairs, *self._judge(_distinct(larger)), *self._judge(concave, concave=True)]
+        concave = _unlike([shape for shape in shapes if shape.area < 0.97 * shape.convex_hull.area])
+        convex = [*found, *pairs, *self._judge(_distinct(larger))]
+        # Convex ones alone first: the outer edge of a whole tangle is a trap that the search cannot leave.
+        return max(_choose(convex), _choose(convex + self._judge(concave, concave=True)), key=_worth)
 
     def _seeds(self) -> Iterator[Outline]:
         """Enclosed cells and whole pieces of stroke, each with its edge moved to the stroke's middle."""
@@ -137,7 +141,7 @@ class _Cluster:
         open_ended = (np.minimum(edge - self._frame[:2], self._frame[2:] - edge) < self._width + 1).any(
             axis=1
         )
-        undrawn = int(np.count_nonzero((self._distance[rows, columns] > 1.2) & ~open_ended))
+        undrawn = int(np.count_nonzero((self._distance[rows, columns] > _NEAR) & ~open_ended))
         support = 1 - undrawn / len(edge)
         if support < _LEAST_SUPPORT:
             return None
@@ -146,7 +150,8 @@ class _Cluster:
         cv2.polylines(band, rings, True, 1, round(self._width) + 2, shift=3)
         explains = band[self._rows, self._columns].astype(np.float32) / self._width
         # Of two readings that explain the same strokes, take the one with polygons of like size.
-        cost = _PER_POLYGON + _PER_UNDRAWN_PIXEL * undrawn + 4 * (polygon.area / self._mask.size) ** 2
+        cost = _PER_POLYGON + _PER_EDGE_PIXEL * len(edge) + _PER_UNDRAWN_PIXEL * undrawn
+        cost += 4 * (polygon.area / self._mask.size) ** 2
         # The outer edge of two strings that touch is a concave shape too, and must not win.
         return _Proposal(polygon, explains, cost + concave * (_PER_POLYGON + 0.03 * len(edge)), support)
 
@@ -175,9 +180,25 @@ def _hull(first: Outline, second: Outline) -> Outline:
     return shapely.Polygon(cv2.convexHull(points)[:, 0])
 
 
+def _unlike(seeds: list[Outline]) -> list[Outline]:
+    """The largest seeds. Each width of gap finds a cell again, and the first finding is the sharpest."""
+    kept: list[Outline] = []
+    for seed in seeds:
+        rivals = (other for other in kept if 0.8 < seed.area / other.area < 1.25 and seed.intersects(other))
+        if all(geometry.iou(seed, other) < _SAME_SEED for other in rivals):
+            kept.append(seed)
+    return sorted(kept, key=lambda seed: -seed.area)[:_MOST_SEEDS]
+
+
 def _distinct(polygons: list[Outline]) -> list[Outline]:
     keyed = {(*np.rint(polygon.bounds).tolist(), round(polygon.area / 8)): polygon for polygon in polygons}
     return list(keyed.values())
+
+
+def _worth(chosen: list[_Proposal]) -> float:
+    if not chosen:
+        return 0.0
+    return float(np.max([p.explains for p in chosen], axis=0).sum()) - sum(p.cost for p in chosen)
 
 
 def _choose(proposals: list[_Proposal]) -> list[_Proposal]:
@@ -189,7 +210,7 @@ def _choose(proposals: list[_Proposal]) -> list[_Proposal]:
     costs, none = np.array([*(p.cost for p in proposals), 0]), len(proposals)
 
     def worth(chosen: list[int]) -> float:
-        return explains[[*chosen, none]].max(axis=0).sum() - costs[chosen].sum()
+        return _worth([proposals[index] for index in chosen])
 
     def with_best_two(kept: list[int]) -> list[int]:
         new = explains[:, ~explains[[*kept, none]].any(axis=0)]
@@ -204,5 +225,15 @@ def _choose(proposals: list[_Proposal]) -> list[_Proposal]:
             (with_best_two([i for i in chosen if i not in removed]) for removed in removals), key=worth
         )
         if worth(best) < worth(chosen) + 0.01:
-            return [proposals[index] for index in sorted(chosen)]
+            return _without_patches([proposals[index] for index in sorted(chosen)])
         chosen = best
+
+
+def _without_patches(chosen: list[_Proposal]) -> list[_Proposal]:
+    """A polygon made mostly of other polygons' strokes only patches a place where those fit badly."""
+    for proposal in sorted(chosen, key=lambda p: p.explains.sum()):
+        others = [other for other in chosen if other is not proposal]
+        own = _worth(chosen) - _worth(others) + proposal.cost
+        if own < _LEAST_OWN * proposal.explains.sum():
+            chosen = others
+    return chosen

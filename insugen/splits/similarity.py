@@ -12,6 +12,7 @@ from insugen.images import Pixels
 SIDE = 64
 NEAR = 0.6  # `likeness` from which two photos count as near-duplicates
 
+_BLACK = 3  # grey levels
 _MARGIN = 10  # pixels of the thumbnail by which a neighbouring frame may be shifted
 _TERMS = 8  # cosine terms each way in the coarse descriptor
 _CANDIDATES = 3  # per photo and flip
@@ -23,13 +24,20 @@ def signature(pixels: Pixels) -> np.ndarray:
     """A square grey thumbnail of the picture's detail, as (SIDE, SIDE) int8.
 
     Broad shading and whatever runs along a whole row or column are taken out, and contrast is
-    evened: otherwise a shared horizon, or black bars, would be most of what two photos have in common.
+    evened: otherwise a shared horizon, or blank bars, would be most of what two photos have in common.
     """
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
     grey = cv2.resize(grey, (SIDE, SIDE), interpolation=cv2.INTER_AREA).astype(np.float32)
-    detail = cv2.GaussianBlur(grey, (5, 5), 0.7) - cv2.GaussianBlur(grey, (13, 13), 2.5)
-    detail -= detail.mean(axis=1, keepdims=True)
-    detail -= detail.mean(axis=0, keepdims=True)
+    # The black that turning or shrinking leaves is no part of the picture, and nor is its edge.
+    seen = cv2.erode((grey > _BLACK).astype(np.float32), np.ones((3, 3), np.uint8))
+    fine, broad = (
+        cv2.GaussianBlur(grey * seen, (size, size), sigma)
+        / (cv2.GaussianBlur(seen, (size, size), sigma) + 1e-6)
+        for size, sigma in ((5, 0.7), (13, 2.5))
+    )
+    detail = (fine - broad) * seen
+    for axis in (1, 0):
+        detail -= seen * detail.sum(axis=axis, keepdims=True) / (seen.sum(axis=axis, keepdims=True) + 1e-6)
     detail /= cv2.blur(np.abs(detail), (9, 9)) + 0.5
     return np.rint(detail * 25).clip(-127, 127).astype(np.int8)
 

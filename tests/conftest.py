@@ -1,0 +1,45 @@
+import os
+from pathlib import Path
+
+import pytest
+from helpers import ROOT, put, put_photo, voc
+
+from insugen.scenes import draw_scene
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("INSUGEN_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(scope="session")
+def truths():
+    return {f"scene{seed:02}.jpg": draw_scene(700 + seed, (480, 360)) for seed in range(10)}
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory, truths):
+    """Ten synthetic photos with LabelImg boxes. Tests must not change them."""
+    folder = tmp_path_factory.mktemp("scenes")
+    for name, scene in truths.items():
+        photo = put_photo(folder / name, scene.pixels, quality=92)
+        put(photo.with_suffix(".xml"), voc(*((i.label, i.box) for i in scene.instances), size=(480, 360)))
+    return folder
+
+
+@pytest.fixture
+def src(tmp_path):
+    return tmp_path / "src"
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = Path(os.environ.get("INSUGEN_DATA", ROOT.parent / "shared" / "data"))
+    if not (folder / "cplid").is_dir():
+        pytest.skip("INSUGEN_DATA does not name the real data")
+    return folder

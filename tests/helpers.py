@@ -1,0 +1,129 @@
+"""Small inputs that tests build themselves, without insugen's writers."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+from random import Random
+from xml.sax.saxutils import escape
+
+import cv2
+import numpy as np
+import shapely
+from click.testing import CliRunner
+from PIL import Image
+
+from insugen.cli import main
+from insugen.dataset import Instance
+from insugen.operators.builtin import OPERATORS
+from insugen.operators.picture import Picture
+from insugen.operators.sample import Sample
+
+ROOT = Path(__file__).parent.parent
+INSUGEN = [sys.executable, "-m", "insugen"]
+
+
+def texture(seed=0, size=(100, 80)):
+    """A smooth picture that is like no other seed's, and has no black."""
+    coarse = np.random.default_rng(seed).integers(40, 230, (15, 20, 3), np.uint8)
+    return cv2.resize(coarse, size, interpolation=cv2.INTER_LINEAR)
+
+
+def put(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(content, dict | list):
+        content = json.dumps(content)
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
+
+
+def put_photo(path, pixels=None, seed=0, size=(100, 80), **saving):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(texture(seed, size) if pixels is None else pixels).save(path, **saving)
+    return path
+
+
+def pixels_of(path):
+    with Image.open(path) as image:
+        return np.asarray(image.convert("RGB"))
+
+
+def voc(*objects, size=(100, 80), head=""):
+    """Each object is a class and a box, and may add XML of its own."""
+    body = "".join(
+        f"<object><name>{escape(name)}</name>{''.join(more)}<bndbox><xmin>{box[0]}</xmin><ymin>{box[1]}</ymin>"
+        f"<xmax>{box[2]}</xmax><ymax>{box[3]}</ymax></bndbox></object>\n"
+        for name, box, *more in objects
+    )
+    frame = f"<size><width>{size[0]}</width><height>{size[1]}</height></size>"
+    return f"<annotation>\n{head}{frame}\n{body}</annotation>\n"
+
+
+def labelled(path, *objects, seed=0, size=(100, 80), **saving):
+    """A photo with LabelImg's XML beside it."""
+    put(path.with_suffix(".xml"), voc(*objects or [("insulator", (10, 20, 60, 40))], size=size))
+    return put_photo(path, seed=seed, size=size, **saving)
+
+
+def labelme(*shapes, **more):
+    """Each shape is a class, a type and points, and may add fields of its own."""
+    entries = [
+        {"label": label, "shape_type": kind, "points": np.asarray(points).tolist(), **dict(*extra)}
+        for label, kind, points, *extra in shapes
+    ]
+    return {"shapes": entries, **more}
+
+
+def bar(centre, length, width, angle):
+    """The corners of a bar, turned anticlockwise on screen."""
+    return cv2.boxPoints((tuple(centre), (length, width), -angle)).astype(float)
+
+
+def painted(size, *polygons):
+    """White where a pixel's centre is in a polygon, and black elsewhere."""
+    x, y = np.meshgrid(np.arange(size[0]) + 0.5, np.arange(size[1]) + 0.5)
+    inside = shapely.contains_xy(shapely.union_all([shapely.Polygon(p) for p in polygons]), x, y)
+    return np.repeat(inside[..., None] * np.uint8(255), 3, axis=2)
+
+
+def white_share(pixels, outline):
+    """The IoU of an outline with the picture's bright pixels."""
+    x, y = np.meshgrid(np.arange(pixels.shape[1]) + 0.5, np.arange(pixels.shape[0]) + 0.5)
+    inside, bright = shapely.contains_xy(outline, x, y), pixels[..., 1] > 127
+    return (inside & bright).sum() / (inside | bright).sum()
+
+
+def outlined(points, label="insulator"):
+    polygon = shapely.Polygon(points)
+    return Instance(label, polygon.bounds, polygon, "label")
+
+
+def sample_of(pixels, *instances):
+    return Sample(Picture.of(pixels), instances)
+
+
+def apply(name, sample, seed=0, **values):
+    return OPERATORS[name].apply(sample, Random(seed), **values)
+
+
+def contents(folder):
+    """Every file's bytes, by relative path."""
+    files = (path for path in sorted(folder.rglob("*")) if path.is_file() and path.name != "lock")
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def boxes(dataset):
+    return {
+        photo.source: [(i.label, tuple(round(side, 3) for side in i.box)) for i in photo.instances]
+        for photo in dataset.photos
+    }
+
+
+def cli(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+
+
+def run_insugen(*arguments, **more):
+    return subprocess.run(
+        [*INSUGEN, *map(str, arguments)], capture_output=True, text=True, timeout=120, **more
+    )

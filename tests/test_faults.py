@@ -1,0 +1,190 @@
+"""Kills, full disks and edits, with real processes."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from random import Random
+
+import psutil
+import pytest
+from helpers import INSUGEN, cli, contents, labelled, put, run_insugen
+
+import insugen
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's signals and limits")
+
+
+def command(scenes, out):
+    return ["rotation-sweep", scenes, "-o", out, "--test-share", 1, "--step", 6, "--jobs", 2]
+
+
+@pytest.fixture(scope="module")
+def unbroken(scenes, tmp_path_factory):
+    out = tmp_path_factory.mktemp("unbroken")
+    assert run_insugen(*command(scenes, out)).returncode == 0
+    return contents(out)
+
+
+@contextmanager
+def started(scenes, out, photos=0):
+    """The run, once it has written some of the pictures."""
+    arguments = [*INSUGEN, *map(str, command(scenes, out))]
+    with psutil.Popen(arguments, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
+        while process.poll() is None and len(list(out.glob("?/JPEGImages/*"))) <= photos * 30:
+            time.sleep(0.002)
+        yield process
+
+
+def assert_only_whole_files(out, unbroken):
+    assert {
+        (name, data) for name, data in contents(out).items() if ".insugen" not in name
+    } <= unbroken.items()
+
+
+def assert_resumes(scenes, out, unbroken):
+    times = {path: path.stat().st_mtime_ns for path in out.glob("?/JPEGImages/*")}
+    assert run_insugen(*command(scenes, out)).returncode == 0
+    assert contents(out) == unbroken
+    assert all(path.stat().st_mtime_ns == before for path, before in sorted(times.items())[:1])
+    assert sum(path.stat().st_mtime_ns != before for path, before in times.items()) <= 60  # one photo's
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_sigkill_at_a_random_moment(seed, scenes, out, unbroken):
+    random = Random(seed)
+    with started(scenes, out, random.randrange(2, 6)) as process:
+        time.sleep(random.uniform(0, 0.03))
+        workers = process.children()
+        process.kill()
+    psutil.wait_procs(workers, timeout=5)
+    assert len(workers) == 2
+    assert not any(w.is_running() and w.status() != psutil.STATUS_ZOMBIE for w in workers)
+    assert_only_whole_files(out, unbroken)
+    with pytest.raises(insugen.DataError, match="unfinished"):
+        insugen.load(out)
+    assert_resumes(scenes, out, unbroken)
+
+
+def test_ctrl_c(scenes, out, unbroken):
+    with started(scenes, out, 2) as process:
+        os.killpg(process.pid, signal.SIGINT)
+        errors = process.communicate()[1]
+    assert process.returncode == 130 and "Traceback" not in errors and "same command" in errors
+    assert_only_whole_files(out, unbroken)
+    assert_resumes(scenes, out, unbroken)
+
+
+def test_a_killed_worker(scenes, out, unbroken):
+    with started(scenes, out, 2) as process:
+        process.children()[0].kill()
+        errors = process.communicate()[1]
+    assert process.returncode == 1 and "Traceback" not in errors and "A worker was killed" in errors
+    assert_resumes(scenes, out, unbroken)
+
+
+def test_a_write_that_fails_part_way(scenes, out, unbroken):
+    import resource
+
+    limit = len(unbroken[".insugen/journal.jsonl"]) // 2
+    result = run_insugen(
+        *command(scenes, out), preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+    )
+    assert result.returncode == 1 and "Traceback" not in result.stderr and "Cannot write" in result.stderr
+    assert_only_whole_files(out, unbroken)
+    assert_resumes(scenes, out, unbroken)
+
+
+@contextmanager
+def mounted(folder, options):
+    folder.mkdir()
+    if subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", options, "tmpfs", folder], capture_output=True
+    ).returncode:
+        pytest.skip("mounting needs root")
+    try:
+        yield folder / "out"
+    finally:
+        subprocess.run(["umount", folder], check=True)
+
+
+def test_a_disk_that_fills_during_the_run(scenes, tmp_path, unbroken):
+    with mounted(tmp_path / "disk", "size=100m") as out:
+        with started(scenes, out, 2) as process:
+            process.suspend()
+            subprocess.run(["dd", "if=/dev/zero", f"of={out.parent}/filler", "bs=1M"], capture_output=True)
+            process.resume()
+            errors = process.communicate()[1]
+        assert process.returncode == 1 and "Traceback" not in errors and "No space left" in errors
+        assert_only_whole_files(out, unbroken)
+        (out.parent / "filler").unlink()
+        assert_resumes(scenes, out, unbroken)
+
+
+def test_a_read_only_folder(scenes, tmp_path):
+    with mounted(tmp_path / "disk", "ro") as out:
+        result = run_insugen(*command(scenes, out))
+    assert result.returncode == 1 and "Traceback" not in result.stderr and "Read-only" in result.stderr
+
+
+def test_a_second_run_into_the_folder_is_refused(scenes, out, unbroken):
+    with started(scenes, out) as process:
+        process.suspend()
+        second = run_insugen(*command(scenes, out))
+        process.resume()
+        process.communicate()
+    assert second.returncode == 2 and "Another insugen run" in second.stderr
+    assert process.returncode == 0 and contents(out) == unbroken
+
+
+def test_an_output_inside_the_source_is_never_read_as_source(scenes, src):
+    before = contents(shutil.copytree(scenes, src))
+    for name in ("one", "one", "two"):
+        assert len(insugen.augment(src, src / name, "paper").records) == 90
+    assert before.items() < contents(src).items()
+    labelled(src / "more/a.jpg")
+    for place in (src, src.parent, src / "more"):
+        assert cli("convert", src, "-o", place, "--overwrite").exit_code == 2
+
+
+@pytest.mark.parametrize("change", ["label", "photo", "option"])
+def test_a_change_between_runs_is_noticed_and_overwrite_starts_afresh(change, src, out, tmp_path):
+    labelled(src / "a.jpg"), labelled(src / "b.jpg", seed=1)
+    insugen.convert(src, out)
+    before, format = contents(out), "coco" if change == "option" else "voc"
+    labelled(
+        src / "a.jpg", ("insulator", (10, 20, 60, 40 + (change == "label"))), seed=2 * (change == "photo")
+    )
+    refused = cli("convert", src, "-o", out, "--format", format)
+    assert refused.exit_code == 2 and ("--format" if change == "option" else "source") in refused.output
+    assert contents(out) == before
+    put(out / "notes.md", "mine")
+    insugen.convert(src, out, format, overwrite=True), insugen.convert(src, tmp_path / "fresh", format)
+    assert contents(out) == contents(tmp_path / "fresh") | {"notes.md": b"mine"}
+
+
+def test_a_corrected_label_is_never_replaced(src, out):
+    labelled(src / "a.jpg")
+    insugen.convert(src, out, "labelme")
+    corrected = json.dumps(json.loads((out / "train/a.json").read_text()) | {"shapes": []})
+    put(out / "train/a.json", corrected)
+    (out / "train/a.jpg").unlink()
+    assert "train/a.json" in insugen.convert(src, out, "labelme", overwrite=True).notes[-1]
+    refused = cli("convert", src, "-o", out, "--format", "yolo", "--overwrite")
+    assert refused.exit_code == 2 and "train/a.json" in refused.output
+    assert (out / "train/a.json").read_text() == corrected and (out / "train/a.jpg").exists()
+
+
+def test_files_that_insugen_did_not_write_are_never_replaced(src, out):
+    labelled(src / "a.jpg")
+    mine = put(out / "classes.txt", "mine")
+    assert (
+        cli("convert", src, "-o", out).exit_code
+        == cli("convert", src, "-o", out, "--overwrite").exit_code
+        == 2
+    )
+    assert mine.read_text() == "mine"
