@@ -63,7 +63,7 @@ def test_the_recipe_in_run_json_is_a_recipe(name, recipe):
     "change",
     [
         lambda text: text.replace("\n", "\r\n"),
-        lambda text: "\ufeff" + text,
+        lambda text: "\ufeff" + text.replace(" ", "\xa0"),
         lambda text: text.replace("\n", " \t\n\n"),
         lambda text: text.replace("0.5]", "5e-1]").replace("[0.5", "[.5").replace("copies: 4", "copies: '4'"),
     ],

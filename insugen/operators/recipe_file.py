@@ -100,8 +100,8 @@ def _setting(entries: dict[str, Node], name: str, number: Number, place: str) ->
 
 def _parse(name: str, text: str) -> Recipe:
     try:
-        # YAML forbids tabs where people type them: after a colon or at the end of a line.
-        root = yaml.compose(re.sub(r"(?<=\S)[ \t]*\t", " ", text), yaml.SafeLoader)
+        # YAML forbids tabs after a colon or at the end of a line, and the no-break spaces of web pages.
+        root = yaml.compose(re.sub(r"(?<=\S)[ \t]*\t|\xa0", " ", text), yaml.SafeLoader)
     except (yaml.YAMLError, RecursionError) as error:
         raise yaml_fault(error) from None
     entries = {} if root is None else _entries(root, "", ("splits", "variants", "name", "description"))
