@@ -11,8 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-SCRATCH = tempfile.TemporaryDirectory()
-os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_CONFIG_DIR=SCRATCH.name)
+os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_CONFIG_DIR=tempfile.mkdtemp())
 
 import supervision
 import ultralytics
@@ -86,10 +85,10 @@ CONSUMERS = [
 ]
 
 
-def main(insugen, source):
+def main(insugen, source, scratch):
     rows = []
     for name, format, load in CONSUMERS:
-        out = Path(SCRATCH.name, format, "VOCdevkit", "VOC2012")
+        out = Path(scratch, format, "VOCdevkit", "VOC2012")
         command = [insugen, "augment", source, "-o", out, "--recipe", "robust", "--format", format]
         subprocess.run([*command, "--test-share", "0"], check=True, capture_output=True)
         written = [len(json.loads(line)["instances"]) for line in (out / "manifest.jsonl").open()]
@@ -102,4 +101,5 @@ def main(insugen, source):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    with tempfile.TemporaryDirectory() as folder:
+        main(*sys.argv[1:], folder)

@@ -96,6 +96,8 @@ def open_output(path: Path, run: Mapping[str, Any], overwrite: bool) -> Iterator
         raise UsageError(
             f"Another insugen run is writing to {path}. Wait for it, or choose another folder."
         ) from None
+    except UnicodeEncodeError:
+        raise InsugenError("A file name cannot be written in this locale. Set PYTHONUTF8=1.") from None
     except OSError as error:
         raise InsugenError(
             f"Cannot write to {path}: {error.strerror or error}. Once that is mended, the same command "
