@@ -33,7 +33,11 @@ turned = Sample(Picture.of(scene.pixels), strings).warped(level)
 panels = [
     panel("Your boxes", scene.pixels, [i.box for i in drawn]),
     panel("Recovered outlines", scene.pixels, outlines=[i.outline for i in strings]),
-    panel("Turning the corners", turned.picture.pixels, [geometry.move_box(i.box, level.matrix) for i in drawn]),
+    panel(
+        "Turning the corners", turned.picture.pixels, [geometry.move_box(i.box, level.matrix) for i in drawn]
+    ),
     panel("Turning with insugen", turned.picture.pixels, [i.box for i in turned.instances]),
 ]
-Path(__file__).with_name("turning.jpg").write_bytes(images.encode_jpeg(images.shrink(np.hstack(panels), 1700), 88))
+Path(__file__).with_name("turning.jpg").write_bytes(
+    images.encode_jpeg(images.shrink(np.hstack(panels), 1700), 88)
+)

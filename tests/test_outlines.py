@@ -12,6 +12,8 @@ from insugen import geometry
 from insugen.outlines import recovery
 from insugen.outlines.fit import fit
 from insugen.scenes import draw_scene
+from insugen.scenes.ground import draw_ground
+from insugen.scenes.strings import make_string
 
 
 def overlap(found, truth):
@@ -98,3 +100,16 @@ def test_outlines_are_recovered_only_when_needed(scenes, out, monkeypatch):
     monkeypatch.setattr(recovery, "fit", lambda *_: pytest.fail("a flip needs no outline"))
     flip = put(out / "flip.yaml", "variants: {a: [flip]}")
     assert len(insugen.augment(scenes, out / "flipped", flip, jobs=1).records) == 10
+
+
+@pytest.mark.parametrize("angle", [90, 82, -78, 5])
+def test_a_closeup_of_a_few_sheds_is_found_by_its_symmetry(angle):
+    random = np.random.default_rng(4)
+    pixels, string = (
+        draw_ground((640, 640), random),
+        make_string(np.array([320, 320]), angle, 500, 2.6, random),
+    )
+    string.draw(pixels)
+    found = fit(pixels, string.outline.bounds)
+    assert abs((found.axis - angle + 90) % 180 - 90) <= 3
+    assert overlap(found, string) > 0.85

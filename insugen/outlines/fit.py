@@ -13,9 +13,11 @@ from insugen import geometry
 from insugen.geometry import Box, Points
 from insugen.images import Pixels
 from insugen.outlines.band import find_band
+from insugen.outlines.closeup import closeup, is_closeup
 from insugen.outlines.edges import find_edges
 from insugen.outlines.view import View
 
+_SYMMETRIC = 0.15  # from which a close-up's axis is believed
 _SMALLEST = 3  # pixels across a box, below which it shows no shape
 _SURE = 0.45  # sheds found with this confidence are not checked against the colours
 _PLAIN_CONFIDENCE = 0.6  # the most that colour alone can earn
@@ -53,6 +55,14 @@ def _by_sheds(view: View, box: Box) -> Fit:
     start, end = view.stretch(band.axis, (band.near + band.far) / 2)
     if band.strength <= 0 or end - start < 32:
         return _failed(box)
+    if is_closeup(view, band):
+        corners, axis, symmetry = closeup(view, band)
+        if symmetry > _SYMMETRIC:
+            points = shapely.get_coordinates(
+                geometry.clip(shapely.polygons(view.in_photo(corners, axis)), box)
+            )
+            axis = geometry.direction(*geometry.unit(axis))
+            return Fit(geometry.rectangle_along(points, axis), axis, symmetry**0.5)
     edges = find_edges(view, band)
     polygon = view.in_photo(edges.points, band.axis)
     inside = geometry.clip(shapely.polygons(polygon), box)

@@ -43,12 +43,19 @@ class View:
         self._centred = geometry.compose(self.to_photo, centring)
 
     def strip(
-        self, plane: Pixels, axis: float, size: Size, row: float = 1, across: float = 0, along: float = 0
+        self,
+        plane: Pixels,
+        axis: float,
+        size: Size,
+        row: float = 1,
+        across: float = 0,
+        along: float = 0,
+        column: float = 1,
     ) -> Pixels:
         """`plane` with `axis` level, around an offset from the box's centre, in rows `row` apart."""
         matrix = geometry.compose(self._centred, geometry.rotation(-axis, (0, 0)))
         matrix[:, 2] -= along, across
-        matrix[1] /= row
+        matrix /= [[column], [row]]
         matrix[:, 2] += size[0] / 2, size[1] / 2
         return cv2.warpAffine(plane, geometry.in_pixel_indices(matrix), size, borderMode=cv2.BORDER_REPLICATE)
 
