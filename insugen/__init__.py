@@ -5,10 +5,14 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from insugen.errors import DataError, InsugenError, UsageError
+from insugen.errors import DataError, InsugenError, UsageError, require_training
 
 if TYPE_CHECKING:
+    from insugen.detector.train import train_detector as train_detector
+    from insugen.experiments.run import study as study
     from insugen.formats.loading import load
+    from insugen.inference.evaluate import evaluate
+    from insugen.inference.predict import predict as predict
     from insugen.jobs.augment import augment
     from insugen.jobs.check import check
     from insugen.jobs.convert import convert, save
@@ -16,6 +20,7 @@ if TYPE_CHECKING:
     from insugen.jobs.outline import outline
     from insugen.jobs.pairs import build_pairs
     from insugen.jobs.sweep import rotation_sweep
+    from insugen.training.stream import stream as stream
 
 __version__ = "0.1.0"
 __all__ = [
@@ -26,6 +31,7 @@ __all__ = [
     "build_pairs",
     "check",
     "convert",
+    "evaluate",
     "frames",
     "load",
     "outline",
@@ -44,13 +50,22 @@ _HOMES = {
     "save": "jobs.convert",
     "build_pairs": "jobs.pairs",
     "rotation_sweep": "jobs.sweep",
+    "evaluate": "inference.evaluate",
+}
+_TRAINING_HOMES = {
+    "stream": "training.stream",
+    "train_detector": "detector.train",
+    "predict": "inference.predict",
+    "study": "experiments.run",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name in _TRAINING_HOMES:
+        require_training(name.replace("_", "-"))
+    elif name not in _HOMES:
         raise AttributeError(f"module 'insugen' has no attribute '{name}'")
-    return getattr(import_module(f"insugen.{_HOMES[name]}"), name)
+    return getattr(import_module(f"insugen.{(_HOMES | _TRAINING_HOMES)[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -11,3 +11,5 @@ RESIZE_MODES = ("stretch", "pad")
 PAIR_LAYOUTS = ("pix2pix", "pix2pixhd")
 POLYGONS = ("rectangle", "hull", "outline")
 CANVASES = ("square", "keep")
+DETECTORS = ("oriented", "faster-rcnn")
+DETECTOR_SIZE = 448

@@ -17,7 +17,7 @@ from insugen.errors import Fault, Problem, UsageError, counted, listed, suggest
 from insugen.geometry import Box, Outline, Points, Size
 from insugen.textfiles import read_bytes, read_json
 
-Origin = Literal["label", "fit", "sam", "box"]
+Origin = Literal["label", "fit", "sam", "model", "box"]
 # Where in its file a photo is: all of it, inside LabelMe JSON, or one half of a pair.
 Part = Literal["whole", "embedded", "left", "right"]
 SPLITS = ("train", "val", "test")
@@ -52,6 +52,7 @@ class Instance:
     difficult: bool = False
     crowd: bool = False
     levelled: bool = False
+    score: float | None = None  # of a prediction
 
     @property
     def polygon(self) -> Outline:
@@ -89,6 +90,7 @@ class Photo:
     identity: str | None = None  # of the photo that insugen made this one from
     group: str | None = None  # photos of one group stay in one split
     part: Part = "whole"
+    augmented: bool = False  # whether insugen has changed or turned it
 
     def read(self) -> bytes:
         """The photo as an image file."""
@@ -126,6 +128,8 @@ class Dataset:
 
     def description(self, format: bool = True) -> str:
         classes = ", ".join(f"{count:,} {name}" for name, count in self.counts().items())
+        if self.format == "photos":
+            return counted(len(self), "photo")
         return f"{counted(len(self), 'photo')}{f' in {self.format}' * format}: {classes or 'no objects'}"
 
     def string_classes(self, asked: Sequence[str] | None = None) -> tuple[str, ...]:

@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 
@@ -18,3 +23,23 @@ def autocast(device: torch.device) -> torch.autocast:
     else:
         native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
     return torch.autocast("cuda" if device.type == "cuda" else "cpu", torch.bfloat16, enabled=native)
+
+
+def hold_freed_memory() -> None:
+    """glibc returns large tensors to the system after every step, which costs a fifth of CPU training."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 2**31 - 1)
+        libc.mallopt(mmap_max, 0)
+
+
+@contextmanager
+def one_thread_each() -> Iterator[None]:
+    """For a model that several threads call, a picture each. That is faster than sharing every picture."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

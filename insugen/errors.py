@@ -89,6 +89,10 @@ def require_extra(extra: str, what: str, *modules: str) -> None:
         )
 
 
+def require_training(what: str) -> None:
+    require_extra("train", what, "torch", "torchvision", "timm", "safetensors")
+
+
 def suggest(word: str, valid: Iterable[str]) -> str:
     """A sentence that offers the valid name nearest to `word`, or lists them when none is near."""
     names = list(valid)

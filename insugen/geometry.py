@@ -237,3 +237,11 @@ def aspect_ratio(rectangle: Points) -> float:
 def iou(first: Outline, second: Outline) -> float:
     overlap = shapely.intersection(first, second).area
     return overlap / (first.area + second.area - overlap) if overlap else 0.0
+
+
+def box_ious(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """(n, m) overlaps of (n, 4) and (m, 4) upright boxes."""
+    low, high = np.maximum(first[:, None, :2], second[:, :2]), np.minimum(first[:, None, 2:], second[:, 2:])
+    shared = (high - low).clip(0).prod(axis=2)
+    areas = [(boxes[:, 2:] - boxes[:, :2]).prod(axis=1) for boxes in (first, second)]
+    return shared / np.maximum(areas[0][:, None] + areas[1] - shared, EPSILON)

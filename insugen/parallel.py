@@ -1,4 +1,4 @@
-"""Map a function over items on every core, in order and with bounded memory."""
+"""Map a function over items on every core, with bounded memory."""
 
 from __future__ import annotations
 
@@ -7,9 +7,15 @@ import os
 import signal
 import sys
 import threading
-from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import (
+    BrokenExecutor,
+    Executor,
+    Future,
+    ProcessPoolExecutor,
+    ThreadPoolExecutor,
+    as_completed,
+)
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -35,10 +41,12 @@ def parallel_map(
     jobs: int | None = None,
     chunk: int = 1,
     threads: bool = False,
+    in_order: bool = True,
 ) -> Generator[R, None, None]:
     """`chunk` items go to a worker at a time; raise it where one item is under a millisecond or two.
 
-    `threads` suits brief work that is all inside codecs, for which a fork would not pay.
+    `threads` suits brief work that is all inside codecs, for which a fork would not pay. Where items
+    differ much in cost, turn `in_order` off, or workers idle while the oldest result is awaited.
     """
     starts = range(0, len(items), chunk)
     workers = min(jobs or core_count(), len(starts))
@@ -53,14 +61,19 @@ def parallel_map(
             yield from map(function, items)
             return
         executor, task = _pool(work, workers, threads)
-        running: deque[Future[list[R]]] = deque()
+        running: list[Future[list[R]]] = []
+
+        def next_result() -> list[R]:
+            running.remove(future := running[0] if in_order else next(as_completed(running)))
+            return future.result()
+
         try:
             for start in starts:
                 running.append(executor.submit(task, start))
                 if len(running) > 4 * workers:
-                    yield from running.popleft().result()
+                    yield from next_result()
             while running:
-                yield from running.popleft().result()
+                yield from next_result()
         except BrokenExecutor:
             raise InsugenError(
                 "A worker was killed, perhaps for memory. Run again with fewer --jobs."

@@ -24,7 +24,7 @@ VALUES = {
 }
 
 
-@pytest.mark.parametrize("name", OPERATORS)
+@pytest.mark.parametrize("name", sorted(OPERATORS.keys() - {"tile"}))
 def test_every_operator_keeps_the_size_and_its_input_and_repeats(name):
     pixels = texture()
     sample = sample_of(pixels, Instance("a", (40, 30, 60, 50), difficult=True))
@@ -122,3 +122,23 @@ def test_jpeg_from_planes_is_as_good_as_from_pixels(name, values):
         for data in (picture.encode("jpg"), images.encode_jpeg(picture.pixels))
     )
     assert fast > plain - 0.5
+
+
+def test_tiles_cover_the_picture_at_its_own_resolution():
+    pixels, covered = texture(size=(250, 160)), np.zeros((160, 250), int)
+    made = apply("tile", sample_of(pixels, Instance("a", (200, 120, 220, 140))), size=100, overlap=0.2)
+    for tile in made:
+        left, top = -tile.matrix[:, 2].astype(int)
+        assert np.array_equal(tile.picture.pixels, pixels[top : top + 100, left : left + 100])
+        covered[top : top + 100, left : left + 100] += 1
+    assert len(made) == 6 and covered.min() == 1
+    assert [instance.box for tile in made for instance in tile.instances] == [(50, 60, 70, 80)]
+
+
+@pytest.mark.parametrize("zoom", [0.25, 0.5])
+def test_a_reduced_stand_in_is_blurred_like_the_photo(zoom):
+    sample = sample_of(draw_scene(5, (480, 360)).pixels)
+    exact = apply("blur", sample, kernel=11).reduced(zoom).picture.pixels
+    small = sample.reduced(zoom)
+    errors = [cv2.norm(s.picture.pixels, exact) for s in (apply("blur", small, kernel=11), small)]
+    assert errors[0] < errors[1] / 3

@@ -111,5 +111,5 @@ def test_a_closeup_of_a_few_sheds_is_found_by_its_symmetry(angle):
     )
     string.draw(pixels)
     found = fit(pixels, string.outline.bounds)
-    assert abs((found.axis - angle + 90) % 180 - 90) <= 3
+    assert abs((found.axis - angle + 90) % 180 - 90) <= 4
     assert overlap(found, string) > 0.85

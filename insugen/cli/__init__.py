@@ -13,10 +13,14 @@ from insugen.cli.build_pairs import build_pairs
 from insugen.cli.check import check
 from insugen.cli.convert import convert
 from insugen.cli.demo import demo
+from insugen.cli.evaluate import evaluate
 from insugen.cli.frames import frames
 from insugen.cli.outline import outline
+from insugen.cli.predict import predict
 from insugen.cli.recipes import recipes
 from insugen.cli.rotation_sweep import rotation_sweep
+from insugen.cli.study import study
+from insugen.cli.train_detector import train_detector
 from insugen.errors import InsugenError
 
 
@@ -41,7 +45,21 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[demo, build_pairs, augment, rotation_sweep, outline, convert, check, recipes, frames],
+    commands=[
+        demo,
+        build_pairs,
+        augment,
+        rotation_sweep,
+        outline,
+        convert,
+        check,
+        recipes,
+        frames,
+        train_detector,
+        predict,
+        evaluate,
+        study,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100, "show_default": True},
 )
 @click.version_option(__version__, prog_name="insugen")

@@ -72,12 +72,18 @@ reading = _all_of(
     ),
 )
 
-shared = _all_of(
+skip_bad = click.option("--skip-bad", is_flag=True, help="Go on without photos that have faults.")
+
+outlining = _all_of(
     click.option(
         "--classes", metavar="A,B", help="The classes that are strings. [default: insulator, or the only one]"
     ),
     choice("--outline", choices.OUTLINE_METHODS, "Where outlines for box-only strings come from."),
     click.option("--sam-model", metavar="DIR|NAME", default=choices.SAM_MODEL, help="For --outline sam."),
+)
+
+shared = _all_of(
+    outlining,
     click.option(
         "--test-share",
         type=float,
@@ -88,8 +94,36 @@ shared = _all_of(
     click.option("--resplit", is_flag=True, help="Drop the source's own splits."),
     group_by,
     reading,
-    click.option("--skip-bad", is_flag=True, help="Go on without photos that have faults."),
+    skip_bad,
     seed,
     jobs,
     overwrite,
+)
+
+sweeping = _all_of(
+    click.option("--step", type=float, default=3, help="Degrees between the test angles."),
+    click.option(
+        "--aspect-threshold", type=float, default=8, help="Strings above this ratio are class L, the rest S."
+    ),
+)
+
+tile = click.option(
+    "--tile",
+    type=int,
+    is_flag=False,
+    flag_value=0,
+    metavar="[SIDE]",
+    help="Also look in tiles, for small objects. A model trained on tiles does so unasked.",
+)
+
+network = _all_of(
+    click.option("--batch", type=int, metavar="N", help="Pictures a step. [default: the model's]"),
+    click.option("--learning-rate", type=float, metavar="RATE", help="[default: the model's]"),
+    click.option("--backbone", metavar="NAME|DIR", help="A timm model, from the hub or a folder."),
+    click.option("--pretrained/--no-pretrained", default=True, help="Start from the backbone's weights."),
+)
+
+budget = _all_of(
+    click.option("--minutes", type=float, help="Time to train. [default: 30, or the usual epochs if sooner]"),
+    click.option("--epochs", type=int, help="Passes over the training photos."),
 )

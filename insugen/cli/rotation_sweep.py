@@ -10,10 +10,7 @@ from insugen.cli import options
 @click.command("rotation-sweep")
 @options.source
 @options.out
-@click.option("--step", type=float, default=3, help="Degrees between the test angles.")
-@click.option(
-    "--aspect-threshold", type=float, default=8, help="Strings above this ratio are class L, the rest S."
-)
+@options.sweeping
 @options.choice(
     "--canvas", choices.CANVASES, "A square that keeps the string whole, or the photo's own size."
 )

@@ -16,6 +16,8 @@ from insugen.errors import DataError, InsugenError, Problem
 
 if TYPE_CHECKING:
     from insugen.jobs.result import Result
+    from insugen.report.parts import Table
+    from insugen.training.trained import Trained
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _COLOURS = {"error": "red", "warning": "yellow", "repaired": "cyan"}
@@ -50,6 +52,26 @@ def print_error(error: InsugenError) -> None:
 def print_summary(lines: Sequence[tuple[str, str]]) -> None:
     for head, text in lines:
         say(head, text)
+
+
+def print_tables(tables: Sequence[Table]) -> None:
+    for table in tables:
+        rows = [(table.title, table.columns), *table.rows.items()]
+        widths = [max(len(str(cells[n])) for _, cells in rows) for n in range(len(table.columns))]
+        first = max(len(name) for name, _ in rows)
+        for number, (name, cells) in enumerate(rows):
+            text = "  ".join(
+                [name.ljust(first), *(str(c).rjust(w) for c, w in zip(cells, widths, strict=True))]
+            )
+            say("" if number else "Table", text)
+
+
+def print_training(trained: Trained, source: str, out: str) -> None:
+    print_problems(
+        [problem for problem in trained.problems if problem.severity != "repaired"], _WARNINGS_SHOWN
+    )
+    print_summary([*trained.summary(), ("Report", str(Path(out, "report.html")))])
+    say("Next", f"insugen evaluate {quoted(out)} {quoted(source)}", "bold green")
 
 
 def quoted(*parts: str | Path) -> str:

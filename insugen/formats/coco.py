@@ -33,14 +33,16 @@ def _recognises(content: Any) -> bool:
     return ("annotations" in content or "categories" in content) and not other_task
 
 
-def _key(identifier: Any) -> str:
+def id_key(identifier: Any) -> str:
     """Ids are 7, 7.0 or "7", and not always alike within one file."""
     return str(int(identifier) if isinstance(identifier, float) and identifier.is_integer() else identifier)
 
 
 def _read(path: Path, content: dict[str, Any]) -> Reading:
     annotations = content.get("annotations") or []
-    names = _categories(content.get("categories") or [], {_key(a.get("category_id")) for a in annotations})
+    names = category_names(
+        content.get("categories") or [], {id_key(a.get("category_id")) for a in annotations}
+    )
     named_splits = [split for word in re.split(r"[-_. ]", path.stem) if (split := split_named(word))]
     sheets: dict[str, Sheet] = {}
     reading = Reading([], list(names.values()))
@@ -48,7 +50,9 @@ def _read(path: Path, content: dict[str, Any]) -> Reading:
         sheet = Sheet(path, str(image["file_name"]), split=named_splits[-1] if named_splits else None)
         with sheet.reading(f"image {image['id']}"):
             sheet.size = stated_size(image.get("width"), image.get("height"))
-        if (other := sheets.setdefault(_key(image["id"]), sheet)) is not sheet and other.photo != sheet.photo:
+        if (
+            other := sheets.setdefault(id_key(image["id"]), sheet)
+        ) is not sheet and other.photo != sheet.photo:
             fault = Fault(
                 f"{other.photo} and {sheet.photo} share an id", _EXPORT_AGAIN, f"image {image['id']}"
             )
@@ -57,22 +61,24 @@ def _read(path: Path, content: dict[str, Any]) -> Reading:
         reading.sheets.append(sheet)
     for index, annotation in enumerate(annotations, 1):
         place = f"annotation {annotation.get('id', f'number {index}')}"
-        if (owner := sheets.get(_key(annotation.get("image_id")))) is None:
+        if (owner := sheets.get(id_key(annotation.get("image_id")))) is None:
             cause = f"image_id {annotation.get('image_id')} is not among the images"
             reading.faults.append(Fault(cause, _EXPORT_AGAIN, place))
             continue
         with owner.reading(place):
-            owner.shapes.append(_shape(annotation, names, owner.size, place))
+            owner.shapes.append(annotation_shape(annotation, names, owner.size, place))
     _demote_box_polygons([shape for sheet in reading.sheets for shape in sheet.shapes])
     return reading
 
 
-def _categories(categories: list[dict[str, Any]], used: set[str]) -> dict[str, str]:
+def category_names(categories: list[dict[str, Any]], used: set[str]) -> dict[str, str]:
     """Names by id, in the order of the ids."""
-    parents = {category.get("supercategory") for category in categories if _key(category["id"]) != "0"}
+    parents = {category.get("supercategory") for category in categories if id_key(category["id"]) != "0"}
     names: dict[str, str] = {}
-    for category in sorted(categories, key=lambda c: int(_key(c["id"])) if _key(c["id"]).isdigit() else -1):
-        key, name = _key(category["id"]), class_name(category["name"])
+    for category in sorted(
+        categories, key=lambda c: int(id_key(c["id"])) if id_key(c["id"]).isdigit() else -1
+    ):
+        key, name = id_key(category["id"]), class_name(category["name"])
         if key == "0" and key not in used and name in parents:
             continue  # Roboflow's dummy, which stands for the project
         if names.setdefault(key, name) != name:
@@ -80,8 +86,10 @@ def _categories(categories: list[dict[str, Any]], used: set[str]) -> dict[str, s
     return names
 
 
-def _shape(annotation: dict[str, Any], names: dict[str, str], size: Size | None, place: str) -> Shape:
-    category = _key(annotation["category_id"])
+def annotation_shape(
+    annotation: dict[str, Any], names: dict[str, str], size: Size | None, place: str
+) -> Shape:
+    category = id_key(annotation["category_id"])
     if category not in names:
         raise Fault(f"category_id {category} is not among the categories", _EXPORT_AGAIN)
     shape = Shape(names[category], place, crowd=flag(annotation.get("iscrowd")))
@@ -101,7 +109,7 @@ def _shape(annotation: dict[str, Any], names: dict[str, str], size: Size | None,
         shape.parts = [points(part) for part in parts if part]
     if shape.box is None and shape.outline is None and not shape.parts:
         raise Fault("the annotation has neither a bbox nor a segmentation", _EXPORT_AGAIN)
-    if annotation.get("origin") in ("fit", "sam", "box"):
+    if annotation.get("origin") in ("fit", "sam", "model", "box"):
         shape.origin = annotation["origin"]
         if annotation.get("confidence") is not None:
             shape.confidence = number(annotation["confidence"], "the confidence")
@@ -172,7 +180,7 @@ def _annotation(entry: Record, record: Record) -> dict[str, Any]:
         "iscrowd": int("iscrowd" in entry),
     } | {
         key: entry[key]
-        for key in ("origin", "confidence", "difficult", "levelled")
+        for key in ("origin", "confidence", "score", "difficult", "levelled")
         if entry.get(key) is not None
     }
 
@@ -222,5 +230,5 @@ WRITER = Writer(
     "images/{split}",
     lambda record, name, classes: {},
     dataset_files,
-    frozenset({"box", "rectangle", "outline", "parts", "holes", "difficult", "iscrowd"}),
+    frozenset({"box", "rectangle", "outline", "parts", "holes", "difficult", "iscrowd", "score"}),
 )

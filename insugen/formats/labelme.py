@@ -83,9 +83,12 @@ def _shapes(entry: Record, number: int) -> list[dict[str, Any]]:
     parts = [[[left, top], [right, bottom]]] if boxed else records.boundaries(entry)
     common = {
         "group_id": number if len(parts) > 1 else None,
-        "description": f"{entry['origin']}, confidence {entry['confidence']}"
-        if entry["confidence"] is not None
-        else "",
+        "description": "".join(
+            f"{entry['origin']}, {key} {entry[key]}"
+            for key in ("confidence", "score")
+            if entry.get(key) is not None
+        ),
+        **({"score": entry["score"]} if "score" in entry else {}),
         "shape_type": "rectangle" if boxed else "polygon",
         "flags": {name: True for name in ("difficult", "iscrowd") if name in entry},
     }
@@ -116,5 +119,5 @@ WRITER = Writer(
     "{split}",
     _image_files,
     _dataset_files,
-    frozenset({"rectangle", "outline", "parts", "difficult", "iscrowd"}),
+    frozenset({"rectangle", "outline", "parts", "difficult", "iscrowd", "score"}),
 )

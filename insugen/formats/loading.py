@@ -71,9 +71,7 @@ def scan(
     path = absolute(source)
     listing = list_source(path, absolute(images) if images else None, folders_named_by(path))
     provenance = find_provenance(listing.root)
-    whole = listing
-    if provenance and provenance.format == "pix2pixhd":
-        listing = replace(listing, photos=[p for p in listing.photos if not p.parent.name.endswith("_B")])
+    whole, listing = listing, _undrawn(listing, provenance)
     index = PhotoIndex(listing)
     labels = survey(listing, index, from_format)
     if labels is None:
@@ -86,6 +84,31 @@ def scan(
         conventional = labels.format == "yolo" and lists.has_data_yaml and path.suffix.lower() != ".txt"
         unlabelled = "background" if conventional else "skip"
     return _assemble(listing, labels, lists, provenance, unlabelled == "background")
+
+
+def load_photos(source: str | Path) -> Dataset:
+    """A photo, or all those in a folder, whatever labels they have."""
+    path = absolute(source)
+    one = path.is_file() and path.suffix.lower() in images.SUFFIXES
+    listing = Listing(path.parent, [path], [], []) if one else list_source(path, None, [])
+    provenance = find_provenance(listing.root)
+    read = [_photo(file, "whole", [], listing, Lists()) for file in _undrawn(listing, provenance).photos]
+    photos = [provenance.restore(photo) if provenance else photo for photo, _ in read if photo]
+    problems = tuple(problem for _, found in read for problem in found)
+    if not photos:
+        raise DataError(f"{source} has no photo that can be read.", problems)
+    return Dataset(
+        listing.root, "photos", (), tuple(sorted(photos, key=lambda photo: photo.source)), problems
+    )
+
+
+def _undrawn(listing: Listing, provenance: Provenance | None) -> Listing:
+    """Without the pictures that insugen has drawn magenta on."""
+    if provenance is None or provenance.format != "pix2pixhd":
+        return listing
+    return replace(
+        listing, photos=[photo for photo in listing.photos if not photo.parent.name.endswith("_B")]
+    )
 
 
 def _no_labels(source: str | Path, listing: Listing, wanted: str | None) -> str:

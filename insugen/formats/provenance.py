@@ -63,7 +63,11 @@ class Provenance:
                     self._instance(instance, unmatched, photo.size) for instance in photo.instances
                 )
                 photo = replace(
-                    photo, instances=instances, identity=str(record["photo"]), group=str(record["group"])
+                    photo,
+                    instances=instances,
+                    identity=str(record["photo"]),
+                    group=str(record["group"]),
+                    augmented=record["variant"] != "original" or "angle" in record,
                 )
         except (Fault, shapely.errors.ShapelyError) as error:
             raise DataError(f"{MANIFEST_FILE} is damaged at {record['file']}: {error}") from None
@@ -84,7 +88,9 @@ class Provenance:
             return replace(read, origin=best.origin, confidence=best.confidence) if same else read
 
         instances = tuple(map(marked, photo.instances))
-        return replace(photo, instances=instances, identity=known.identity, group=known.group)
+        return replace(
+            photo, instances=instances, identity=known.identity, group=known.group, augmented=known.augmented
+        )
 
     def _instance(self, read: Instance, entries: list[Record], size: Size) -> Instance:
         read = replace(read, label=self.class_name(read.label))

@@ -25,7 +25,8 @@ class Writer:
     image_files: Callable[[Record, str, Sequence[str]], Files]
     # (records by split, classes) to the files that belong to the whole dataset
     dataset_files: Callable[[Mapping[str, Sequence[Record]], Sequence[str]], Files]
-    holds: frozenset[str]  # of "box", "rectangle", "outline", "parts", "holes", "difficult", "iscrowd"
+    # Of "box", "rectangle", "outline", "parts", "holes", "difficult", "iscrowd" and "score".
+    holds: frozenset[str]
 
     @property
     def needs_outlines(self) -> bool:
@@ -52,6 +53,8 @@ def describe(instance: Instance) -> Record:
         "origin": instance.origin,
         "confidence": instance.confidence,
     }
+    if instance.score is not None:
+        entry["score"] = round(instance.score, 4)
     flags = {
         "holes": len(rings) > 1 and len(rings) > shapely.get_num_geometries(polygon),
         "difficult": instance.difficult,
@@ -73,6 +76,7 @@ def restore(entry: Record) -> Instance:
         axis=entry["angle"],
         difficult=entry.get("difficult", False),
         crowd=entry.get("iscrowd", False),
+        score=entry.get("score"),
     )
 
 

@@ -64,11 +64,12 @@ def annotation(record: Record, name: str) -> str:
         left, top, right, bottom = box = entry["box"]
         truncated = left <= 0 or top <= 0 or right >= width or bottom >= height
         sides = "".join(f"\t\t\t<{side}>{value}</{side}>\n" for side, value in zip(_SIDES, box, strict=True))
+        score = f"\t\t<score>{entry['score']}</score>\n" if "score" in entry else ""
         objects.append(
             f"\t<object>\n\t\t<name>{escape(entry['class'], quote=False)}</name>\n"
             "\t\t<pose>Unspecified</pose>\n"
             f"\t\t<truncated>{truncated:d}</truncated>\n\t\t<difficult>{'difficult' in entry:d}</difficult>\n"
-            f"\t\t<bndbox>\n{sides}\t\t</bndbox>\n\t</object>\n"
+            f"{score}\t\t<bndbox>\n{sides}\t\t</bndbox>\n\t</object>\n"
         )
     return (
         f"<annotation>\n\t<filename>{escape(name, quote=False)}</filename>\n"
@@ -90,4 +91,4 @@ def _dataset_files(splits: Mapping[str, Sequence[Record]], classes: Sequence[str
 
 
 READER = Reader("voc", ".xml", lambda root: root.tag == "annotation", _read)
-WRITER = Writer("JPEGImages", _image_files, _dataset_files, frozenset({"box", "difficult"}))
+WRITER = Writer("JPEGImages", _image_files, _dataset_files, frozenset({"box", "difficult", "score"}))

@@ -39,11 +39,11 @@ def _read(path: Path, lines: list[tuple[int, str]]) -> Reading:
     for line_number, line in lines:
         with sheet.reading(f"line {line_number}"):
             if not line.startswith("#"):
-                sheet.shapes.append(_shape(fields(line), f"line {line_number}"))
+                sheet.shapes.append(row_shape(fields(line), f"line {line_number}"))
     return Reading([sheet])
 
 
-def _shape(row: list[str], place: str) -> Shape:
+def row_shape(row: list[str], place: str) -> Shape:
     if len(row) < 5 or len(row) % 2 == 0:
         raise Fault(
             f"the row has {len(row)} values",

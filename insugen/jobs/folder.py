@@ -225,8 +225,13 @@ class OutputFolder:
 
 def _difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
     def flat(run: Mapping[str, Any]) -> dict[str, Any]:
-        options = {f"--{name.replace('_', '-')}": value for name, value in run.get("options", {}).items()}
-        return {name.replace("_", " "): value for name, value in run.items() if name != "options"} | options
+        options = {
+            f"--{name.replace('_', '-')}": value
+            for name, value in (run.get("options", {}) | run.get("data_options", {})).items()
+        }
+        return {
+            name.replace("_", " "): value for name, value in run.items() if "options" not in name
+        } | options
 
     before, after = flat(old), flat(new)
     changed = [name for name in after if before.get(name) != after[name]]

@@ -53,6 +53,7 @@ _LOSSES = {
     "holes": "holes",
     "difficult": "the difficult flag",
     "iscrowd": "the iscrowd flag",
+    "score": "the score",
 }
 
 
@@ -108,7 +109,7 @@ class DatasetLayout:
 
 def _features(entry: Record, holds: frozenset[str]) -> list[str]:
     """What a person put into a label. A recovered outline is no loss, but the box that it replaces is."""
-    features: list[str] = [key for key in ("holes", "difficult", "iscrowd") if key in entry]
+    features: list[str] = [key for key in ("holes", "difficult", "iscrowd", "score") if key in entry]
     if entry["origin"] in ("fit", "sam"):
         features.append("box")
     elif entry["origin"] == "label":

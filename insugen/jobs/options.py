@@ -45,6 +45,13 @@ class Options:
         check_number("seed", options.seed, -(2**63), 2**63 - 1, whole=True)
         return options
 
+    def deciding(self) -> dict[str, Any]:
+        """Those that change a run's result without changing the dataset that is read."""
+        return {
+            name: getattr(self, name)
+            for name in ("outline", "test_share", "val_share", "resplit", "group_by")
+        }
+
     def class_names(self, known: Sequence[str]) -> list[str]:
         if isinstance(self.classes, str) and self.classes not in known:
             return [name.strip() for name in self.classes.split(",") if name.strip()]

@@ -23,13 +23,13 @@ from insugen.splits.groups import duplicate_groups, fingerprints, join_related
 _LONGEST_STEM = 130  # bytes, which leaves room for a job's tags in a 255-byte file name
 
 
-def read_source(source: str | Path | Dataset, out: str | Path, options: Options) -> Dataset:
+def read_source(source: str | Path | Dataset, out: str | Path | None, options: Options) -> Dataset:
+    if out is not None:
+        root = source.root if isinstance(source, Dataset) else absolute(source)
+        check_apart(absolute(out), [root, *([absolute(options.images)] if options.images else [])])
     if isinstance(source, Dataset):
-        check_apart(absolute(out), [source.root])
         used = sorted({instance.label for photo in source.photos for instance in photo.instances})
         return replace(source, classes=tuple(dict.fromkeys([*source.classes, *used])))
-    path = absolute(source)
-    check_apart(absolute(out), [path, *([absolute(options.images)] if options.images else [])])
     with progress.shown(options.progress):
         return load(
             source,

@@ -34,10 +34,9 @@ class Result:
     def summary(self) -> list[tuple[str, str]]:
         """Headed lines, for the terminal and the report."""
         lines = [("Read", self.source.description())]
-        lines.append(("Split", _by_split(Counter(photo.split for photo in self.source.photos)) + " photos"))
-        words = {"label": "from the labels", "fit": "by fit", "sam": "by SAM", "box": "left as boxes"}
-        if origins := [f"{self.origins[key]:,} {text}" for key, text in words.items() if self.origins[key]]:
-            lines.append(("Outlines", ", ".join(origins)))
+        lines.append(("Split", by_split(Counter(photo.split for photo in self.source.photos)) + " photos"))
+        if self.origins:
+            lines.append(("Outlines", by_origin(self.origins)))
         repairs = Counter(problem.kind for problem in self.problems if problem.severity == "repaired")
         lines.append(("Repaired", ", ".join(f"{kind} ({n:,})" for kind, n in repairs.items()) or "nothing"))
         dropped = self.dropped + Counter(
@@ -47,12 +46,23 @@ class Result:
         objects = sum(len(record["instances"]) for record in self.records)
         written = f"{counted(len(self.records), 'image')} with {counted(objects, 'label')} in {self.format}"
         lines.append(
-            ("Written", f"{written}: {_by_split(Counter(record['split'] for record in self.records))}")
+            ("Written", f"{written}: {by_split(Counter(record['split'] for record in self.records))}")
         )
         return lines + [("Note", note) for note in self.notes]
 
 
-def _by_split(counts: Counter[str | None]) -> str:
+def by_origin(counts: Counter[str]) -> str:
+    words = {
+        "label": "from the labels",
+        "fit": "by fit",
+        "sam": "by SAM",
+        "model": "by a model",
+        "box": "left as boxes",
+    }
+    return ", ".join(f"{counts[key]:,} {text}" for key, text in words.items() if counts[key])
+
+
+def by_split(counts: Counter[str | None]) -> str:
     return ", ".join(f"{counts[split]:,} {split}" for split in SPLITS if counts[split]) or "none"
 
 

@@ -42,6 +42,7 @@ class Job:
     strings: tuple[str, ...]
     recipe: Recipe = NO_RECIPE
     holds_out = True  # whether it makes test and validation sets unasked
+    threads = False  # for a job that holds a model, which does not survive a fork
 
     def settings(self) -> dict[str, Any]:
         """The job's own options, for run.json."""
@@ -191,11 +192,10 @@ def run(job: Job, dataset: Dataset, out: str | Path, options: Options) -> Result
 
 def _describe(job: Job, planned: planning.Planned, options: Options, sam: Sam | None) -> dict[str, Any]:
     """All that decides the output's bytes, and nothing else: no paths, times or worker counts."""
-    shared = ("outline", "test_share", "val_share", "resplit", "group_by")
     return run_header(job.command) | {
         "options": job.settings()
         | {"classes": job.strings}
-        | {name: getattr(options, name) for name in shared}
+        | options.deciding()
         | ({"sam_model": sam.identity} if sam else {}),
         "recipe": None if job.recipe is NO_RECIPE else job.recipe.describe(),
         "seed": options.seed,
@@ -209,15 +209,26 @@ def _map(work: _Run, photos: Sequence[Photo], folder: OutputFolder, result: Resu
     # Light photos go to workers several at a time, but never so many that a core stays idle.
     heaviest = max(map(work.job.planned_pixels, photos), default=1)
     chunk = max(1, min(8_000_000 // max(heaviest, 1), 16, len(photos) // 64))
-    with closing(
-        parallel_map(lambda photo: work.process(photo, folder), photos, work.options.jobs, chunk)
-    ) as results:
-        for done, photo in zip(progress.track(results, len(photos), work.job.command), photos, strict=True):
+    results = parallel_map(
+        lambda photo: (photo.source, work.process(photo, folder)),
+        photos,
+        work.options.jobs,
+        chunk,
+        work.job.threads,
+        in_order=False,
+    )
+    failures = []
+    with closing(results):
+        for source, done in progress.track(results, len(photos), work.job.command):
             if done.failure:
-                result.problems.append(done.failure)
+                failures.append(done.failure)
             else:
-                note = {"records": done.records, "origins": done.origins, "dropped": done.dropped}
-                folder.commit(photo.source, done.files, note)
+                folder.commit(
+                    source,
+                    done.files,
+                    {"records": done.records, "origins": done.origins, "dropped": done.dropped},
+                )
+    result.problems += sorted(failures, key=lambda problem: problem.file)
 
 
 def _finish(job: Job, folder: OutputFolder, result: Result, notes: list[str]) -> None:

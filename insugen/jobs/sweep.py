@@ -96,6 +96,16 @@ def turning(string: Instance, size: Size, angle: float, canvas: str) -> Warp:
     return Warp(geometry.compose(matrix, nudge), (side, side))
 
 
+def at_angle(sample: Sample, index: int, angle: float, canvas: str) -> Sample:
+    """With instance `index` marked and turned to `angle`."""
+    string = sample.instances[index]
+    string = replace(string, levelled=True, axis=string.angle)
+    marked = replace(
+        sample, instances=(*sample.instances[:index], string, *sample.instances[index + 1 :]), last_warp=None
+    )
+    return marked.warped(turning(string, sample.size, angle, canvas))
+
+
 @dataclass
 class Sweep(Job):
     command = "rotation-sweep"
@@ -137,13 +147,8 @@ class Sweep(Job):
             dropped["photos without a string to level"] += 1
         turns, recipe = self._plan(photo.split)
         for aspect_class, index in chosen.items():
-            string = sample.instances[index]
-            string = replace(string, levelled=True, axis=string.angle)
-            marked = replace(
-                sample, instances=(*sample.instances[:index], string, *sample.instances[index + 1 :])
-            )
             for angle in turns:
-                turned = marked.warped(turning(string, photo.size, angle, self.canvas))
+                turned = at_angle(sample, index, angle, self.canvas)
                 tags = (f"{angle:+03g}",) if photo.split == self.swept else ("level",)
                 for copy in recipe.expand(
                     turned, photo.split, self.seed, f"{photo.source}/{aspect_class}/{angle}"

@@ -1,4 +1,4 @@
-"""The paper's six operators, plus flip, resize and light."""
+"""The paper's six operators, plus flip, resize, light and tile."""
 
 from __future__ import annotations
 
@@ -11,18 +11,22 @@ import cv2
 import numpy as np
 
 from insugen import geometry, limits
+from insugen.errors import Fault
 from insugen.geometry import Size
 from insugen.operators.effects import Blackout, Blur, Warp
 from insugen.operators.sample import Sample
 from insugen.operators.values import Choice, Number, Parameter, Range, Value, Word
 
+TILE_OVERLAP = 0.2
+
 
 @dataclass(frozen=True)
 class Operator:
-    apply: Callable[..., Sample]  # (sample, random, **values)
+    apply: Callable[..., Sample | list[Sample]]  # (sample, random, **values)
     parameters: Mapping[str, Parameter] = field(default_factory=dict)
     defaults: Mapping[str, Value] = field(default_factory=dict)
     needs_outlines: bool = False  # whether it can turn, cut or hide an object
+    zooms: bool = True  # whether it heeds a sample's `zoom`
 
 
 def equalize(sample: Sample, random: Random) -> Sample:
@@ -32,7 +36,7 @@ def equalize(sample: Sample, random: Random) -> Sample:
 
 
 def blur(sample: Sample, random: Random, kernel: int) -> Sample:
-    return sample.filtered(Blur(kernel))
+    return sample.filtered(Blur(kernel, sample.zoom))
 
 
 def light(sample: Sample, random: Random, brightness: float, gamma: float) -> Sample:
@@ -63,7 +67,7 @@ def scale(sample: Sample, random: Random, factor: float) -> Sample:
 
 
 def cutout(sample: Sample, random: Random, size: int) -> Sample:
-    width, height = sample.size
+    (width, height), size = sample.size, max(1, round(size * sample.zoom))
     # A picture too small to hold half of the square gets the most overlap that it can.
     least = min(size * size / 2, min(size, width) * min(size, height))
     while True:
@@ -96,6 +100,25 @@ def resizing(old: Size, new: Size, mode: str) -> Warp:
     return Warp(geometry.compose(geometry.scaling(width / old[0], height / old[1]), centring), new)
 
 
+def tile(sample: Sample, random: Random, size: int, overlap: float) -> list[Sample]:
+    return [
+        sample.warped(Warp(geometry.shift(-left, -top), (right - left, bottom - top)))
+        for left, top, right, bottom in tiles(sample.size, max(1, round(size * sample.zoom)), overlap)
+    ]
+
+
+def tiles(picture: Size, side: int, overlap: float = TILE_OVERLAP) -> list[tuple[int, int, int, int]]:
+    """Evenly spaced windows that cover the picture, row by row, and overlap by at least that share."""
+    columns, rows = (1 + max(0, math.ceil((length - side) / (side * (1 - overlap)))) for length in picture)
+    if columns * rows > limits.OUTPUTS_PER_PHOTO:
+        raise Fault(f"that makes over {limits.OUTPUTS_PER_PHOTO:,} tiles", "Use larger tiles.")
+    lefts, tops = (
+        np.linspace(0, max(0, length - side), count).round().astype(int).tolist()
+        for length, count in zip(picture, (columns, rows), strict=True)
+    )
+    return [(x, y, min(x + side, picture[0]), min(y + side, picture[1])) for y in tops for x in lefts]
+
+
 def _fixed(value: object) -> Choice:
     return Choice((value,))
 
@@ -116,6 +139,13 @@ OPERATORS = {
         resize,
         {"width": _SIDE, "height": _SIDE, "mode": Word(("stretch", "pad"))},
         {"height": _fixed(None), "mode": _fixed("stretch")},
+        zooms=False,
+    ),
+    "tile": Operator(
+        tile,
+        {"size": Number(32, limits.SIDE, step=1), "overlap": Number(0, 0.9)},
+        {"size": _fixed(640), "overlap": _fixed(TILE_OVERLAP)},
+        needs_outlines=True,
     ),
     "light": Operator(
         light,

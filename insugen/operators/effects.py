@@ -97,15 +97,19 @@ def _sample(pixels: Pixels, matrix: Matrix, size: Size, border: int, black: int 
 @dataclass(frozen=True)
 class Blur:
     kernel: int
+    zoom: float = 1.0
 
     def __call__(self, plane: Plane) -> Pixels:
-        if plane.step == 1 or self.kernel < 7:  # half-size taps cannot stand in for a narrow kernel
-            return Plane(
-                cv2.GaussianBlur(plane.pixels, (self.kernel, self.kernel), BLUR_SIGMA), plane.step
-            ).reduced()
-        # At half size, each tap falls on one sample or is shared between two.
-        taps = np.convolve(cv2.getGaussianKernel(self.kernel, BLUR_SIGMA).ravel(), (0.5, 1, 0.5))
-        taps = taps[len(taps) // 2 % 2 :: 2].astype(np.float32)
+        # Half-size chroma cannot stand in for a narrow kernel.
+        if self.zoom == 1 and (plane.step == 1 or self.kernel < 7):
+            blurred = cv2.GaussianBlur(plane.pixels, (self.kernel, self.kernel), BLUR_SIGMA)
+            return Plane(blurred, plane.step).reduced()
+        # In a smaller picture, each tap is shared between the two samples that it falls between.
+        places = (np.arange(self.kernel) - self.kernel // 2) * self.zoom / plane.step
+        samples = np.arange(math.floor(places[0]), math.ceil(places[-1]) + 1)
+        taps = (1 - np.abs(samples[:, None] - places)).clip(0) @ cv2.getGaussianKernel(
+            self.kernel, BLUR_SIGMA
+        )
         return cv2.sepFilter2D(plane.reduced(), -1, taps, taps, borderType=cv2.BORDER_REFLECT)
 
 

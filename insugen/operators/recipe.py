@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import Any, NamedTuple
@@ -19,12 +19,14 @@ class Step:
     values: Mapping[str, Value]
     p: float = 1.0
 
-    def __call__(self, sample: Sample, random: Random) -> Sample:
+    def __call__(self, sample: Sample, random: Random) -> list[Sample]:
+        """One sample, or its tiles."""
         if self.p < 1 and random.random() >= self.p:
-            return sample
+            return [sample]
         # Sorted, so that the order in which a recipe lists its values does not change the draws.
         values = {name: self.values[name].draw(random) for name in sorted(self.values)}
-        return self.operator.apply(sample, random, **values)
+        made = self.operator.apply(sample, random, **values)
+        return made if isinstance(made, list) else [made]
 
     def describe(self) -> dict[str, Any]:
         values = {name: value.describe() for name, value in self.values.items()}
@@ -43,6 +45,17 @@ class Variant:
     def tags(self) -> list[str]:
         """What each copy adds to a file's name."""
         return [self.name] if self.copies == 1 else [f"{self.name}-{n + 1}" for n in range(self.copies)]
+
+
+def _chained(steps: Sequence[Step], sample: Sample, random: Random) -> Iterator[tuple[str, Sample]]:
+    """Each result, with what its tile adds to the name. Tiles are finished one at a time."""
+    if not steps:
+        yield "", sample
+        return
+    made = steps[0](sample, random)
+    for number, one in enumerate(made, 1):
+        for place, result in _chained(steps[1:], one, random):
+            yield f"__tile{number}" * (len(made) > 1) + place, result
 
 
 class Copy(NamedTuple):
@@ -77,10 +90,13 @@ class Recipe:
                 random = Random(f"{seed}/{photo}/{variant.name}/{number}")
                 if variant.p < 1 and random.random() >= variant.p:
                     continue
-                result = sample
-                for step in variant.steps:
-                    result = step(result, random)
-                yield Copy(variant.name, tag, result)
+                for place, result in _chained(variant.steps, sample, random):
+                    yield Copy(variant.name, tag + place, result)
+
+    def tile_size(self) -> float | None:
+        """The side of the tiles that the recipe cuts, if it does."""
+        sizes = (step.values["size"] for v in self.variants for step in v.steps if step.name == "tile")
+        return next((size.draw(Random(0)) for size in sizes), None)
 
     def describe(self) -> dict[str, Any]:
         """The recipe in the shape of its file, with every default filled in."""

@@ -149,6 +149,8 @@ def _variant(name: str, node: Node) -> Variant:
     if len(items) > limits.STEPS:
         raise Fault(f"the variant has over {limits.STEPS} steps")
     steps = tuple(_step(item, f"{place}, step {number}") for number, item in enumerate(items, 1))
+    if sum(step.name == "tile" for step in steps) > 1:
+        raise Fault("the variant tiles twice", "Keep one tile step.")
     copies = int(_setting(entries, "copies", _COPIES, place))
     return Variant(name, steps, copies, _setting(entries, "p", _PROBABILITY, place))
 
@@ -260,5 +262,8 @@ def _albumentations_step(name: str, given: dict[str, Node], p: float, place: str
     for index in range(max(map(len, tried.values()), default=1)):
         library.build(name, {key: options[index % len(options)] for key, options in tried.items()})
     return Step(
-        name, Operator(partial(library.apply, name), needs_outlines=library.needs_outlines(name)), values, p
+        name,
+        Operator(partial(library.apply, name), needs_outlines=library.needs_outlines(name), zooms=False),
+        values,
+        p,
     )

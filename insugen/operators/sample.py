@@ -25,6 +25,9 @@ class Sample:
     matrix: Matrix | None = field(default_factory=lambda: geometry.IDENTITY)
     holes: Outline | None = None  # what cutouts have hidden so far
     last_warp: tuple[Sample, Warp] | None = None  # set while a further warp can fold into it
+    zoom: float = (
+        1.0  # under 1 where a reduced copy stands in for the photo: lengths in recipes shrink with it
+    )
 
     @property
     def size(self) -> Size:
@@ -44,7 +47,18 @@ class Sample:
             None if start.matrix is None else geometry.compose(start.matrix, warp.matrix),
             None if start.holes is None else geometry.move_outline(start.holes, warp.matrix),
             (start, warp),
+            self.zoom,
         )
+
+    def reduced(self, zoom: float) -> Sample:
+        """A smaller stand-in, on which a recipe gives about what it would give on this one, sooner."""
+        if zoom >= 1:
+            return self
+        width, height = (max(1, round(side * zoom)) for side in self.size)
+        small = self.warped(
+            Warp(geometry.scaling(width / self.size[0], height / self.size[1]), (width, height))
+        )
+        return replace(small.repainted(small.picture.pixels), zoom=self.zoom * zoom)
 
     def filtered(self, effect: Effect) -> Sample:
         return replace(self, picture=DerivedPicture(self.picture, effect, self.size), last_warp=None)

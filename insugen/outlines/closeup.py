@@ -17,6 +17,7 @@ from insugen.outlines.band import Band
 from insugen.outlines.view import View
 
 _FEW_SHEDS = 9
+_TOO_FEW_SHEDS = 4.5  # to believe even the rough direction of the band
 _TILTS = np.arange(-24, 25, 2)  # degrees from the box's side
 _ROW = 4
 _DRIFT = 4  # rows by which the axis may miss the box's centre
@@ -27,14 +28,16 @@ _PER_DEGREE = 0.006  # the symmetry that a tilt must earn
 def is_closeup(view: View, band: Band) -> bool:
     start, end = view.stretch(band.axis, 0)
     stout = band.far - band.near > 0.4 * min(view.box_size)
-    return stout and end - start < _FEW_SHEDS * band.pitch and abs((band.axis + 45) % 90 - 45) < _TILTS[-1]
+    sheds = (end - start) / band.pitch
+    upright = abs((band.axis + 45) % 90 - 45) < _TILTS[-1]
+    return sheds < _TOO_FEW_SHEDS or (sheds < _FEW_SHEDS and stout and upright)
 
 
 def closeup(view: View, band: Band) -> tuple[Points, float, float]:
     """The rectangle as (along, across) offsets from the box's centre, its axis, and its symmetry, to 1."""
     side = round(band.axis / 90) * 90
     length, breadth = view.box_size[:: -1 if side % 180 else 1]
-    seen = min(band.far - band.near, breadth)
+    seen = min(max(band.far - band.near, breadth / 2), breadth)
     reach = max(2, round(seen / 2 / _ROW))
     smooth = cv2.blur(view.grey, (_ROW, _ROW))
 

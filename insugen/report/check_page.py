@@ -31,8 +31,8 @@ def check_page(
         by_split = {photo.split: photo for photo in reversed(group)}
         shown = list(dict.fromkeys(photo.source for photo in [*by_split.values(), *group]))[:_PER_GROUP]
         heading = f"{counted(len(group), 'photo')} alike{', across splits' * (len(by_split) > 1)}"
-        sheets.append((heading, [_tile(photo) for photo in group if photo.source in shown]))
-    sheets.append((f"{len(sample)} of the {len(photos):,} photos", [_tile(photo) for photo in sample]))
+        sheets.append((heading, [photo_tile(photo) for photo in group if photo.source in shown]))
+    sheets.append((f"{len(sample)} of the {len(photos):,} photos", [photo_tile(photo) for photo in sample]))
     return parts.render(
         title="insugen check",
         summary=summary,
@@ -43,8 +43,8 @@ def check_page(
     )
 
 
-def _tile(photo: Photo) -> Tile:
+def photo_tile(photo: Photo, caption: str = "") -> Tile:
     picture = parts.data_url(images.thumbnail(photo.read(), parts.THUMBNAIL))
     entries = [records.describe(instance) for instance in photo.instances]
-    caption = " · ".join(filter(None, [photo.split, counted(len(entries), "label")]))
+    caption = caption or " · ".join(filter(None, [photo.split, counted(len(entries), "label")]))
     return Tile(picture, geometry.frame(photo.size), entries, photo.source, caption)

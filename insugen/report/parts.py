@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources
 from typing import Any, TypeAlias
@@ -13,8 +13,9 @@ import jinja2
 import numpy as np
 
 from insugen import images
+from insugen.dataset import Instance
 from insugen.errors import Problem
-from insugen.formats.records import Record
+from insugen.formats.records import Record, describe
 from insugen.geometry import Box
 from insugen.images import Pixels
 
@@ -77,7 +78,7 @@ def histograms(entries: Sequence[Record]) -> list[Histogram]:
 class Table:
     title: str
     columns: list[str]
-    rows: dict[str, list[int]]
+    rows: Mapping[str, Sequence[int | str]]
 
 
 def table(title: str, counts: Counter[tuple[str, str]], columns: list[str]) -> Table:
@@ -93,7 +94,14 @@ def problem_groups(problems: Sequence[Problem]) -> list[tuple[str, str, int, lis
     return [(*key, len(members), members[:_PROBLEMS_SHOWN]) for key, members in groups.items()]
 
 
-def render(**content: Any) -> str:
-    template = (resources.files("insugen.report") / "page.html").read_text("utf-8")
+def tile_of(pixels: Pixels, instances: Sequence[Instance], title: str, caption: str = "") -> Tile:
+    view = 0, 0, pixels.shape[1], pixels.shape[0]
+    return Tile(
+        data_url(images.shrink(pixels, THUMBNAIL)), view, list(map(describe, instances)), title, caption
+    )
+
+
+def render(file: str = "page.html", **content: Any) -> str:
+    template = (resources.files("insugen.report") / file).read_text("utf-8")
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     return environment.from_string(template).render(content)

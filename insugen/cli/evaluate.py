@@ -1,0 +1,42 @@
+import json
+from typing import Any
+
+import click
+
+import insugen
+from insugen.cli import options
+
+
+@click.command()
+@click.argument("model")
+@options.source
+@click.option("--json", "as_json", is_flag=True, help="Print the scores as JSON.")
+@click.option("--report", metavar="FILE", default="evaluation.html", help="The page with the worst cases.")
+@options.choice(
+    "--split", ("test", "val", "train", "all"), "[default: test, else val, else all]", default=False
+)
+@click.option("--sweep", is_flag=True, help="Also turn each string through every angle.")
+@options.sweeping
+@options.tile
+@options.outlining
+@options.reading
+@options.skip_bad
+@options.jobs
+def evaluate(as_json: bool, **given: Any) -> None:
+    """Score a model, or any detector's results, on labelled photos.
+
+    MODEL is a model folder, a COCO results file, or a folder of YOLO text with scores. Photos that a
+    model was trained on are left out.
+
+    \b
+    Example:
+      insugen evaluate model my-photos --sweep
+    """
+    evaluation = insugen.evaluate(**given, progress=not as_json)
+    if as_json:
+        click.echo(json.dumps(evaluation.as_json(), indent=2))
+    else:
+        from insugen.cli import terminal
+
+        terminal.print_tables(evaluation.tables())
+        terminal.print_summary([*evaluation.summary(), ("Report", given["report"])])

@@ -1,0 +1,30 @@
+from typing import Any
+
+import click
+
+import insugen
+from insugen import choices
+from insugen.cli import options
+
+
+@click.command("train-detector")
+@options.source
+@options.out
+@options.budget
+@options.choice("--model", choices.DETECTORS, "Rectangles at any angle, or the study's baseline.")
+@click.option("--size", type=int, default=choices.DETECTOR_SIZE, help="A picture's longer side, in pixels.")
+@options.recipe("Or none. [default: robust, unless SRC is augmented already]")
+@options.network
+@options.shared
+def train_detector(**given: Any) -> None:
+    """Train a detector. Needs the extra `train`.
+
+    Where SRC has no splits, 0.2 of its photos are held out for test and 0.1 for validation first.
+
+    \b
+    Example:
+      insugen train-detector my-photos -o model --minutes 30
+    """
+    from insugen.cli import terminal
+
+    terminal.print_training(insugen.train_detector(**given, progress=True), given["source"], given["out"])

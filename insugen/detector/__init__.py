@@ -1,0 +1,1 @@
+"""Two detectors and their trainer. Importing a module here imports torch."""

@@ -1,0 +1,88 @@
+"""The default detector: small, anchor-free, and the same at every angle. `votes` explains its output."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from insugen import geometry
+from insugen.dataset import Instance
+from insugen.detector import votes
+from insugen.detector.base import Config, Detector
+from insugen.geometry import Size
+from insugen.operators.sample import Sample
+from insugen.training.backbone import Encoder, Pyramid, conv_block
+from insugen.training.loop import warm_cosine
+
+_WIDTH = 64
+_LEARNING_RATE = 3e-3
+_ENCODER_SHARE = 0.4  # of the learning rate
+
+
+class Oriented(Detector):
+    def __init__(self, config: Config, weights: str | Path | None) -> None:
+        super().__init__(config)
+        self.encoder = Encoder(config.architecture, (votes.STRIDE, 16, 32), weights)
+        self.pyramid = Pyramid(self.encoder.channels, _WIDTH)
+        self.context = conv_block(_WIDTH, _WIDTH, dilation=2)
+        self.head = nn.Conv2d(_WIDTH, len(config.classes) + votes.CHANNELS, 1)
+        nn.init.normal_(self.head.weight, std=0.01)
+        assert self.head.bias is not None
+        nn.init.zeros_(self.head.bias)
+        nn.init.constant_(self.head.bias[: len(config.classes)], -4)  # nearly every cell is background
+
+    def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
+        """Each class's logits, and the votes."""
+        features = self.pyramid(self.encoder(pictures))
+        features = features + self.context(features)
+        with torch.autocast("cuda" if features.is_cuda else "cpu", enabled=False):  # votes need the digits
+            output = self.head(features.float())
+        return output[:, : -votes.CHANNELS], output[:, -votes.CHANNELS :]
+
+    def targets(self, samples: Sequence[Sample]) -> dict[str, np.ndarray]:
+        encoded = [
+            votes.encode(
+                sample.instances,
+                sample.size,
+                self.config.classes,
+                self.config.oriented,
+                turned=sample.matrix is None or not geometry.keeps_axes(sample.matrix),
+            )
+            for sample in samples
+        ]
+        return dict(zip(votes.Targets._fields, map(np.stack, zip(*encoded, strict=True)), strict=True))
+
+    def losses(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+        logits, voted = self(batch["pictures"])
+        present, weight = batch["present"], batch["present_weight"]
+        # Each class against its own cells, or a small, rare one such as defects is never learnt.
+        cells = (present * weight).sum(dim=(0, 2, 3)).clamp(min=20)
+        misses = functional.binary_cross_entropy_with_logits(logits, present, weight, reduction="none")
+        errors = functional.smooth_l1_loss(voted, batch["votes"], reduction="none", beta=0.05)
+        return {
+            "presence": (misses.sum(dim=(0, 2, 3)) / cells).sum() / len(cells) ** 0.5,
+            "shape": (errors * batch["vote_weight"]).sum() / cells.sum() / 2,
+        }
+
+    def optimizer(self, learning_rate: float | None) -> torch.optim.Optimizer:
+        rate = learning_rate or _LEARNING_RATE
+        own = [p for part in (self.pyramid, self.context, self.head) for p in part.parameters()]
+        encoder = [parameter for parameter in self.encoder.parameters() if parameter.requires_grad]
+        groups: list[dict[str, Any]] = [{"params": own}, {"params": encoder, "lr": rate * _ENCODER_SHARE}]
+        return torch.optim.AdamW(groups, rate, weight_decay=0.03, fused=True)
+
+    def learning_share(self, done: float) -> float:
+        return warm_cosine(done)
+
+    def detect(self, pictures: Tensor, size: Size) -> list[list[Instance]]:
+        logits, voted = self(pictures)
+        return [
+            votes.decode(scores, own, size, self.config.classes, self.config.oriented)
+            for scores, own in zip(logits.sigmoid().cpu().numpy(), voted.cpu().numpy(), strict=True)
+        ]

@@ -1,0 +1,186 @@
+"""train-detector: from any dataset to a model folder."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from insugen import choices, progress
+from insugen.dataset import Dataset
+from insugen.detector import tiling
+from insugen.detector.base import Config, Detector
+from insugen.detector.faster_rcnn import FasterRcnn
+from insugen.detector.oriented import Oriented
+from insugen.devices import autocast, best_device
+from insugen.errors import UsageError, check_choice, check_number
+from insugen.formats.listing import absolute
+from insugen.jobs.folder import open_output
+from insugen.jobs.options import Options
+from insugen.jobs.planning import read_source
+from insugen.metrics.precision import SURE, Case, class_precisions
+from insugen.operators.recipe import Recipe
+from insugen.operators.sample import Sample
+from insugen.report.parts import Sheet, tile_of
+from insugen.training.backbone import architecture_of
+from insugen.training.loop import Budget, Training, set_learning_rates
+from insugen.training.pool import Ready
+from insugen.training.source import MULTIPLE, Source
+from insugen.training.stream import Stream
+from insugen.training.trained import Trained, data_summary, model_card, run_description
+
+MODELS = {"oriented": Oriented, "faster-rcnn": FasterRcnn}
+BACKBONES = {"oriented": "mobilenetv3_large_100.ra_in1k", "faster-rcnn": "resnet18.a1_in1k"}
+BATCH = 8
+_DEFAULT_EPOCHS, _DEFAULT_MINUTES = 300, 30
+_SMALLEST_OBJECT = 8  # pixels, as the network sees them
+_MOST_VALIDATED, _SHOWN = 300, 12
+
+
+def train_detector(
+    source: str | Path | Dataset,
+    out: str | Path,
+    *,
+    model: str = "oriented",
+    size: int = choices.DETECTOR_SIZE,
+    recipe: str | Path | Recipe | None = None,
+    epochs: int | None = None,
+    minutes: float | None = None,
+    batch: int | None = None,
+    learning_rate: float | None = None,
+    backbone: str | Path | None = None,
+    pretrained: bool = True,
+    **options: Any,
+) -> Trained:
+    """Train until `epochs` or `minutes` run out; with neither, for 300 epochs or 30 minutes.
+
+    `options` are the fields of `insugen.jobs.options.Options`.
+    """
+    check_number("learning-rate", learning_rate, 1e-9, 1e9)
+    shared, out = Options.of(options), absolute(out)
+    backbone = checked_backbone(model, size, backbone)
+    if epochs is None and minutes is None:
+        epochs, minutes = _DEFAULT_EPOCHS, _DEFAULT_MINUTES
+    with progress.shown(shared.progress):
+        data = Source.of(read_source(source, out, shared), recipe, shared)
+        data.require_training_labels()
+        budget = Budget.of(epochs, minutes, BATCH if batch is None else batch, len(data.photos("train")))
+        settings = {"model": model, "size": size, "backbone": architecture_of(backbone)}
+        settings |= {"pretrained": pretrained, "learning_rate": learning_rate}
+        run = run_description("train-detector", data, budget, settings)
+        with open_output(out, run, shared.overwrite) as folder:
+            photos = data.ready(size, "train", "val")
+            training = [ready for ready in photos if ready.photo.split == "train"]
+            for note in _size_notes(training, size, data.recipe.tile_size()):
+                data.notes.append(note)
+                progress.announce(note)
+            config = config_for(model, backbone, size, data, training)
+            validation = [ready for ready in photos if ready.photo.split == "val"]
+            task = DetectorTask(
+                config, backbone if pretrained else None, learning_rate, validation, shared.seed
+            )
+            stream = Stream(training, config.classes, data.recipe, data.canvas(size), shared.seed)
+            card, lines = model_card(run, "detector", asdict(config), photos), data_summary(data, photos)
+            state = Training(task, stream, budget, folder, card, lines, shared.jobs).run("Training")
+    return Trained(out, state, lines, data.dataset.problems)
+
+
+def checked_backbone(model: str, size: int, backbone: str | Path | None) -> str | Path:
+    check_choice("model", model, choices.DETECTORS)
+    check_number("size", size, 2 * MULTIPLE, 4096, whole=True)
+    if size % MULTIPLE:
+        raise UsageError(
+            f"--size must be a multiple of {MULTIPLE}, such as {round(size / MULTIPLE) * MULTIPLE}."
+        )
+    return backbone or BACKBONES[model]
+
+
+def config_for(model: str, backbone: str | Path, size: int, data: Source, photos: Sequence[Ready]) -> Config:
+    outlined = defaultdict(list)
+    for ready in photos:
+        for instance in ready.photo.instances:
+            outlined[instance.label].append(instance.origin != "box")
+    oriented = [
+        name for name in data.dataset.classes if model == "oriented" and np.mean(outlined[name] or 0) >= 0.5
+    ]
+    tile = data.recipe.tile_size()
+    return Config(
+        model, architecture_of(backbone), size, data.dataset.classes, oriented, round(tile) if tile else None
+    )
+
+
+def _size_notes(photos: Sequence[Ready], size: int, tile: float | None) -> list[str]:
+    sizes = defaultdict(list)
+    for ready in photos:
+        zoom = size / min(tile or np.inf, max(ready.photo.size))
+        for instance in ready.photo.instances:
+            sizes[instance.label].append(instance.polygon.area**0.5 * zoom)
+    return [
+        f"'{name}' has a median size of {np.median(own):.1f} pixels at --size {size}, under the "
+        f"{_SMALLEST_OBJECT} pixels that can be found. Raise --size, or use a recipe with a tile step."
+        for name, own in sizes.items()
+        if np.median(own) < _SMALLEST_OBJECT
+    ]
+
+
+def build(config: Config, weights: str | Path | None) -> Detector:
+    return MODELS[config.model](config, weights).to(best_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+class DetectorTask:
+    def __init__(
+        self,
+        config: Config,
+        weights: str | Path | None,
+        learning_rate: float | None,
+        validation: Sequence[Ready],
+        seed: int,
+    ) -> None:
+        torch.manual_seed(seed)
+        self.device = best_device()
+        self.model = self.networks = build(config, weights)
+        self.optimizers: Sequence[torch.optim.Optimizer] = [self.model.optimizer(learning_rate)]
+        self._validation = validation[:: 1 + len(validation) // _MOST_VALIDATED]
+
+    def collate(self, samples: Sequence[Sample]) -> dict[str, Tensor]:
+        pictures = np.stack([sample.picture.pixels for sample in samples]).transpose(0, 3, 1, 2)
+        return {
+            name: torch.from_numpy(array)
+            for name, array in (self.model.targets(samples) | {"pictures": pictures}).items()
+        }
+
+    def step(self, batch: dict[str, Tensor], done: float) -> dict[str, float]:
+        [optimizer] = self.optimizers
+        set_learning_rates(optimizer, self.model.learning_share(done))
+        with autocast(self.device):
+            losses = self.model.losses(batch)
+        optimizer.zero_grad()
+        torch.stack(list(losses.values())).sum().backward()
+        torch.nn.utils.clip_grad_norm_(self.model.parameters(), 10)
+        optimizer.step()
+        return {name: loss.item() for name, loss in losses.items()}
+
+    def validate(self) -> tuple[dict[str, float], list[Sheet]]:
+        cases, tiles, config = [], [], self.model.config
+        for ready in self._validation:
+            sample = ready.sample()
+            found = tiling.find(
+                self.model, sample.picture.pixels, config.tile and round(config.tile * ready.zoom)
+            )
+            cases.append(Case(ready.photo.source, sample.instances, found))
+            if len(cases) <= _SHOWN:
+                shown = [*sample.instances, *(i for i in found if (i.score or 0) >= SURE)]
+                tiles.append(tile_of(sample.picture.pixels, shown, ready.photo.source))
+        scored = (
+            [p for name in config.classes for p in class_precisions(cases, name).values() if p]
+            if cases
+            else []
+        )
+        scores = {key: float(np.mean([p[key] for p in scored])) for key in ("AP50-95", "AP50") if scored}
+        return scores, [("Validation photos", tiles)]

@@ -1,0 +1,73 @@
+"""Photos made ready once, before the clock starts: with outlines, and reduced to the size that is used."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from insugen import progress
+from insugen.dataset import Photo
+from insugen.errors import UNREADABLE, DataError, Fault, Problem, counted
+from insugen.jobs.options import Options
+from insugen.operators.picture import StoredPicture
+from insugen.operators.recipe import Recipe
+from insugen.operators.sample import Sample
+from insugen.outlines.recovery import with_outlines
+from insugen.outlines.sam import Sam
+from insugen.parallel import parallel_map
+
+_KEPT_BYTES = 2_000_000_000  # photos past this are decoded each time that they are drawn
+
+
+@dataclass(frozen=True)
+class Ready:
+    photo: Photo  # with its outlines
+    zoom: float
+    kept: Sample | None
+
+    def sample(self) -> Sample:
+        return self.kept or Sample(StoredPicture(self.photo.read()), self.photo.instances).reduced(self.zoom)
+
+
+def zoom_for(recipe: Recipe, size: int) -> Callable[[Photo], float]:
+    """How far a photo can shrink before `recipe`, if the result is to be `size` pixels across."""
+    if not all(step.operator.zooms for variant in recipe.variants for step in variant.steps):
+        return lambda photo: 1.0
+    return lambda photo: min(1.0, size / min(recipe.tile_size() or max(photo.size), max(photo.size)))
+
+
+def make_ready(
+    photos: Sequence[Photo], strings: Sequence[str], zoom: Callable[[Photo], float], options: Options
+) -> list[Ready]:
+    if options.outline == "sam":
+        photos = Sam(options.sam_model).outlined(photos, strings)
+    room, plan = float(_KEPT_BYTES), []
+    for photo in photos:
+        room -= 3 * photo.size[0] * photo.size[1] * zoom(photo) ** 2
+        plan.append((photo, room >= 0))
+
+    def ready(item: tuple[Photo, bool]) -> Ready | Problem:
+        photo, keep = item
+        try:
+            picture = StoredPicture(photo.read())
+            pixels = picture.pixels
+        except Fault as fault:
+            return fault.problem(UNREADABLE, photo.source)
+        photo = replace(
+            photo, instances=with_outlines(photo.instances, lambda: pixels, strings, options.outline)
+        )
+        kept = Sample(picture, photo.instances).repainted(pixels).reduced(zoom(photo)) if keep else None
+        return Ready(photo, zoom(photo), kept)
+
+    found = list(
+        progress.track(parallel_map(ready, plan, options.jobs, chunk=4), len(plan), "Preparing photos")
+    )
+    refuse_unreadable([item for item in found if isinstance(item, Problem)], options)
+    return [item for item in found if isinstance(item, Ready)]
+
+
+def refuse_unreadable(problems: Sequence[Problem], options: Options) -> None:
+    failures = [problem for problem in problems if problem.kind == UNREADABLE]
+    if failures and not options.skip_bad:
+        message = f"{counted(len(failures), 'photo')} cannot be read. Pass --skip-bad to go on without them."
+        raise DataError(message, failures)

@@ -1,0 +1,80 @@
+"""A dataset as the trainers take it: read, split, and with its recipe chosen."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from insugen.dataset import Dataset, Photo
+from insugen.errors import DataError
+from insugen.geometry import Size
+from insugen.jobs import planning
+from insugen.jobs.options import Options
+from insugen.jobs.result import by_split
+from insugen.operators.recipe import NO_RECIPE, Recipe
+from insugen.operators.recipe_file import load_recipe
+from insugen.training.pool import Ready, make_ready, refuse_unreadable, zoom_for
+
+MULTIPLE = 32  # of a network's input sides
+
+
+@dataclass(frozen=True)
+class Source:
+    dataset: Dataset
+    strings: tuple[str, ...]
+    recipe: Recipe
+    options: Options
+    digest: str
+    notes: list[str]
+
+    @staticmethod
+    def of(dataset: Dataset, recipe: str | Path | Recipe | None, options: Options) -> Source:
+        refuse_unreadable(dataset.problems, options)
+        strings = dataset.string_classes(options.class_names(dataset.classes))
+        planned = planning.plan(dataset, options, holds_out=True)
+        notes = list(planned.notes)
+        if recipe is None and _is_augmented(dataset):
+            recipe = "none"
+            notes.append("These photos are augmented or levelled already, so no recipe is applied.")
+        chosen = load_recipe("robust" if recipe is None else recipe)
+        return Source(planned.dataset, strings, chosen, options, planned.digest, notes)
+
+    def photos(self, *splits: str) -> list[Photo]:
+        return [photo for photo in self.dataset.photos if photo.split in splits]
+
+    def require_training_labels(self) -> None:
+        if not any(photo.instances for photo in self.photos("train")):
+            raise DataError("No training photo has a label. Check the shares, or pass --resplit.")
+
+    def ready(self, size: int, *splits: str) -> list[Ready]:
+        return make_ready(self.photos(*splits), self.strings, zoom_for(self.recipe, size), self.options)
+
+    def canvas(self, size: int) -> Size:
+        """`size` on the longer side, in the shape of a typical training picture."""
+        shape = (
+            1 if self.recipe.tile_size() else np.median([p.size[0] / p.size[1] for p in self.dataset.photos])
+        )
+        short = max(1, int(np.ceil(size / max(shape, 1 / shape) / MULTIPLE))) * MULTIPLE
+        return (size, short) if shape >= 1 else (short, size)
+
+    def description(self) -> dict[str, Any]:
+        """What decides a training, beside the model's own settings."""
+        return {
+            "recipe": None if self.recipe is NO_RECIPE else self.recipe.describe(),
+            "seed": self.options.seed,
+            "data_options": self.options.deciding() | {"classes": self.strings},
+            "source": {"photos": len(self.dataset), "digest": self.digest},
+        }
+
+    def summary(self) -> list[tuple[str, str]]:
+        splits = by_split(Counter(photo.split for photo in self.dataset.photos))
+        return [("Read", self.dataset.description()), ("Split", f"{splits} photos")]
+
+
+def _is_augmented(dataset: Dataset) -> bool:
+    identities = [photo.identity for photo in dataset.photos if photo.identity]
+    return any(photo.augmented for photo in dataset.photos) or 2 * len(set(identities)) <= len(identities) > 0

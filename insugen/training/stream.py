@@ -1,0 +1,119 @@
+"""Recipes applied in memory, as a torch dataset."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import numpy as np
+import torch
+
+from insugen import progress
+from insugen.dataset import SPLITS, Dataset
+from insugen.errors import DataError, check_choice, check_number
+from insugen.geometry import Size
+from insugen.jobs.options import Options
+from insugen.jobs.planning import read_source
+from insugen.operators.builtin import resizing
+from insugen.operators.recipe import ORIGINAL, Recipe
+from insugen.operators.sample import Sample
+from insugen.training.pool import Ready
+from insugen.training.source import Source
+
+_EMPTY_TILE = 0.1  # how often a tile without labels is drawn, against one with
+
+
+class Stream(torch.utils.data.Dataset):
+    """One item a photo. Each epoch gives every photo another of the recipe's copies, with new values.
+
+    An item depends on the seed, the epoch and the photo alone, so any number of loader workers gives
+    the same. It is a dict of `image` (3, height, width) uint8, and for each object `boxes` (4,),
+    `labels`, `rectangles` (4, 2) and `outlined`, which is false where the rectangle is only the box.
+    """
+
+    def __init__(
+        self,
+        photos: Sequence[Ready],
+        classes: Sequence[str],
+        recipe: Recipe,
+        canvas: Size,
+        seed: int,
+        resize: str = "pad",
+    ) -> None:
+        if not photos:
+            raise DataError("There are no photos to stream. Check the split and the shares.")
+        self.photos, self.classes, self.recipe, self.canvas = photos, list(classes), recipe, canvas
+        self._seed, self._resize = seed, resize
+        self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # so persistent workers see it
+
+    def set_epoch(self, epoch: int) -> None:
+        self._epoch.fill_(epoch)
+
+    def __len__(self) -> int:
+        return len(self.photos)
+
+    def __getitem__(self, index: int) -> dict[str, torch.Tensor]:
+        sample = self.sample(index, int(self._epoch))
+        objects = sample.instances
+        return {
+            "image": torch.from_numpy(sample.picture.pixels.transpose(2, 0, 1).copy()),
+            "boxes": torch.tensor([i.box for i in objects], dtype=torch.float32).view(-1, 4),
+            "labels": torch.tensor([self.classes.index(i.label) for i in objects], dtype=torch.int64),
+            "rectangles": torch.from_numpy(
+                np.array([i.rectangle for i in objects], np.float32).reshape(-1, 4, 2)
+            ),
+            "outlined": torch.tensor([i.origin != "box" for i in objects], dtype=torch.bool),
+        }
+
+    @staticmethod
+    def collate(
+        items: Sequence[dict[str, torch.Tensor]],
+    ) -> tuple[torch.Tensor, list[dict[str, torch.Tensor]]]:
+        """For a DataLoader's `collate_fn`: the stacked images, and the rest of each item."""
+        targets = [{key: value for key, value in item.items() if key != "image"} for item in items]
+        return torch.stack([item["image"] for item in items]), targets
+
+    def sample(self, index: int, epoch: int) -> Sample:
+        ready = self.photos[index]
+        variants = self.recipe.variants_for(ready.photo.split)
+        copies = [variant for variant in variants for _ in range(variant.copies)]
+        variant = copies[(Random(ready.photo.source).randrange(len(copies)) + epoch) % len(copies)]
+        random = Random(f"{self._seed}/{ready.photo.source}/{epoch}")
+        sample = ready.sample()
+        for step in (variant if random.random() < variant.p else ORIGINAL).steps:
+            made = step(sample, random)
+            [sample] = random.choices(made, [1 if one.instances else _EMPTY_TILE for one in made])
+        return sample.warped(resizing(sample.size, self.canvas, self._resize))
+
+    def shuffled(self, number: int) -> Sample:
+        """Sample `number` of an endless sequence of shuffled epochs."""
+        epoch, place = divmod(number, len(self))
+        return self.sample(_order(self._seed, epoch, len(self))[place], epoch)
+
+
+@lru_cache(2)
+def _order(seed: int, epoch: int, count: int) -> list[int]:
+    return Random(f"{seed}/{epoch}").sample(range(count), count)
+
+
+def stream(
+    source: str | Path | Dataset,
+    recipe: str | Path | Recipe | None = None,
+    *,
+    size: int = 512,
+    split: str = "train",
+    **options: Any,
+) -> Stream:
+    """One split of a dataset, augmented as it is drawn, and padded to `size` by `size` pixels.
+
+    `options` are the fields of `insugen.jobs.options.Options`.
+    """
+    check_number("size", size, 16, 8192, whole=True)
+    check_choice("split", split, SPLITS)
+    shared = Options.of(options)
+    with progress.shown(shared.progress):
+        data = Source.of(read_source(source, None, shared), recipe, shared)
+        return Stream(data.ready(size, split), data.dataset.classes, data.recipe, (size, size), shared.seed)

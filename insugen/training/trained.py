@@ -1,0 +1,58 @@
+"""What both trainers do around the loop: claim the model's folder, and tell the caller how it went."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from insugen.errors import Problem
+from insugen.formats.provenance import run_header
+from insugen.jobs.result import by_origin
+from insugen.training.loop import Budget, State
+from insugen.training.pool import Ready
+from insugen.training.source import Source
+from insugen.training.store import MODEL_VERSION
+
+
+def run_description(command: str, source: Source, budget: Budget, settings: dict[str, Any]) -> dict[str, Any]:
+    """A folder is resumed only by a run with the same description."""
+    options = settings | {"epochs": budget.steps, "minutes": budget.minutes, "batch": budget.batch}
+    return run_header(command) | {"format_version": MODEL_VERSION, "options": options} | source.description()
+
+
+def model_card(
+    run: dict[str, Any], kind: str, config: dict[str, Any], photos: Sequence[Ready]
+) -> dict[str, Any]:
+    seen = {digest for ready in photos for digest in (ready.photo.identity, ready.photo.group) if digest}
+    return run | {"kind": kind, "config": config, "training": {}, "photos": sorted(seen)}
+
+
+def data_summary(source: Source, photos: Sequence[Ready]) -> list[tuple[str, str]]:
+    origins = Counter[str](i.origin for r in photos for i in r.photo.instances if i.label in source.strings)
+    outlines = [("Outlines", by_origin(origins))] * bool(origins)
+    return [
+        *source.summary(),
+        *outlines,
+        ("Recipe", source.recipe.name),
+        *(("Note", n) for n in source.notes),
+    ]
+
+
+@dataclass(frozen=True, repr=False)
+class Trained:
+    out: Path
+    state: State
+    lines: Sequence[tuple[str, str]]
+    problems: Sequence[Problem]
+
+    def __repr__(self) -> str:
+        return f"<model in {self.out}: {'; '.join(text for _, text in self.state.summary())}>"
+
+    def __fspath__(self) -> str:
+        return str(self.out)
+
+    def summary(self) -> list[tuple[str, str]]:
+        return [*self.lines, *self.state.summary()]
