@@ -38,6 +38,20 @@ def cplid_strings(data, half):
             yield replace(photos[source], instances=strings), [shapely.Polygon(known[i.box]) for i in strings]
 
 
+def cplid_with_reference(data):
+    """All of CPLID, with the reference rectangles as outlines where there are any."""
+    reference = json.loads((data / "cplid-rectangles.json").read_text())
+    dataset, photos = insugen.load(data / "cplid"), []
+    for photo in dataset.photos:
+        known = {tuple(entry["box"]): entry["rectangle"] for entry in reference.get(photo.source, ())}
+        instances = [
+            replace(i, outline=shapely.Polygon(known[i.box]), origin="label") if known.get(i.box) else i
+            for i in photo.instances
+        ]
+        photos.append(replace(photo, instances=tuple(instances)))
+    return replace(dataset, photos=tuple(photos))
+
+
 def idd_strings(data, half):
     reference = json.loads((data / "idd-outlines.json").read_text())
     for photo in half_of(insugen.load(data / "idd").photos, half):

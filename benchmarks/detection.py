@@ -1,11 +1,8 @@
 """A model's AP on the CPLID photos that it has not seen: upright against CPLID's own boxes, and
 rectangles against the reference rectangles, for real and composite photos apart."""
 
-import json
-from dataclasses import replace
 
-import shapely
-from common import arguments, print_table
+from common import arguments, cplid_with_reference, print_table
 
 import insugen
 from insugen.metrics.precision import class_precisions
@@ -15,16 +12,7 @@ def main():
     parser = arguments(__doc__, halves=False)
     parser.add_argument("model")
     given = parser.parse_args()
-    reference = json.loads((given.data / "cplid-rectangles.json").read_text())
-    dataset, photos = insugen.load(given.data / "cplid"), []
-    for photo in dataset.photos:
-        known = {tuple(entry["box"]): entry["rectangle"] for entry in reference.get(photo.source, ())}
-        instances = [
-            replace(i, outline=shapely.Polygon(known[i.box]), origin="label") if known.get(i.box) else i
-            for i in photo.instances
-        ]
-        photos.append(replace(photo, instances=tuple(instances)))
-    cases = insugen.evaluate(given.model, replace(dataset, photos=tuple(photos)), outline="box").cases
+    cases = insugen.evaluate(given.model, cplid_with_reference(given.data), outline="box").cases
     rows = []
     for title, folder in (("all", ""), ("real", "Normal"), ("composite", "Defective")):
         own = [case for case in cases if case.photo.startswith(folder)]

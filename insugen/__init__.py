@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from insugen.detector.train import train_detector as train_detector
     from insugen.experiments.run import study as study
     from insugen.formats.loading import load
+    from insugen.gan.train import train_gan as train_gan
     from insugen.inference.evaluate import evaluate
     from insugen.inference.predict import predict as predict
     from insugen.jobs.augment import augment
@@ -55,6 +56,7 @@ _HOMES = {
 _TRAINING_HOMES = {
     "stream": "training.stream",
     "train_detector": "detector.train",
+    "train_gan": "gan.train",
     "predict": "inference.predict",
     "study": "experiments.run",
 }

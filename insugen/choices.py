@@ -13,3 +13,6 @@ POLYGONS = ("rectangle", "hull", "outline")
 CANVASES = ("square", "keep")
 DETECTORS = ("oriented", "faster-rcnn")
 DETECTOR_SIZE = 448
+GAN_PRESETS = ("overlay", "paper", "pix2pix", "two-stage", "multi-scale", "full")
+GAN_TABLES = ("ablation", "stages", "samples", "levels", "epochs", "share")
+FEATURES = ("inception", "alexnet", "none")

@@ -90,7 +90,7 @@ def require_extra(extra: str, what: str, *modules: str) -> None:
 
 
 def require_training(what: str) -> None:
-    require_extra("train", what, "torch", "torchvision", "timm", "safetensors")
+    require_extra("train", what, "torch", "torchvision", "timm", "safetensors", "skimage")
 
 
 def suggest(word: str, valid: Iterable[str]) -> str:

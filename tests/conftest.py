@@ -43,3 +43,20 @@ def real_data():
     if not (folder / "cplid").is_dir():
         pytest.skip("INSUGEN_DATA does not name the real data")
     return folder
+
+
+@pytest.fixture(scope="session")
+def outlined_scenes(tmp_path_factory):
+    """Enough small photos for a tiny model to learn from."""
+    folder = tmp_path_factory.mktemp("many")
+    for seed in range(60):
+        scene = draw_scene(3000 + seed, (192, 144))
+        shapes = [
+            {"label": "insulator", "points": list(i.outline.convex_hull.exterior.coords)}
+            for i in scene.instances
+        ]
+        (
+            put_photo(folder / f"{seed:02}.jpg", scene.pixels, quality=95),
+            put(folder / f"{seed:02}.json", {"shapes": shapes}),
+        )
+    return folder

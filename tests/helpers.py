@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 from pathlib import Path
 from random import Random
 from xml.sax.saxutils import escape
@@ -127,3 +128,18 @@ def run_insugen(*arguments, **more):
     return subprocess.run(
         [*INSUGEN, *map(str, arguments)], capture_output=True, text=True, timeout=120, **more
     )
+
+
+def assert_resumes_to_the_same_weights(command, out):
+    """Kills a trainer part-way, runs it again, and compares it with an unbroken run in `out/whole`."""
+    killed, whole, arguments = out / "killed", out / "whole", [*map(str, command), "-o"]
+    log = killed / "metrics.jsonl"
+    with subprocess.Popen([*INSUGEN, *arguments, killed]) as process:
+        while process.poll() is None and not (log.exists() and log.read_text().count("validation") > 1):
+            time.sleep(0.005)
+        process.kill()
+    first_line = log.read_text().splitlines()[0]
+    assert not json.loads((killed / "model.json").read_text())["training"]["finished"]
+    assert cli(*arguments, killed).exit_code == cli(*arguments, whole).exit_code == 0
+    assert log.read_text().splitlines()[0] == first_line  # with its time, so it was not done again
+    assert (killed / "model.safetensors").read_bytes() == (whole / "model.safetensors").read_bytes()

@@ -1,19 +1,16 @@
 import json
 import shutil
-import time
 from types import SimpleNamespace
 
 import cv2
 import numpy as np
-import psutil
 import pytest
 import shapely
-from helpers import INSUGEN, bar, cli, contents, outlined, put, put_photo
+from helpers import assert_resumes_to_the_same_weights, bar, cli, contents, outlined, put, put_photo
 
 import insugen
 from insugen import geometry
 from insugen.dataset import Instance
-from insugen.scenes import draw_scene
 
 torch = pytest.importorskip("torch")
 pytest.importorskip("timm")
@@ -62,30 +59,16 @@ def test_pieces_in_neighbouring_tiles_are_joined():
 
 
 @pytest.fixture(scope="module")
-def many(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("many")
-    for seed in range(60):
-        scene = draw_scene(3000 + seed, (192, 144))
-        shapes = [
-            {"label": "insulator", "points": list(i.outline.convex_hull.exterior.coords)}
-            for i in scene.instances
-        ]
-        (
-            put_photo(folder / f"{seed:02}.jpg", scene.pixels, quality=95),
-            put(folder / f"{seed:02}.json", {"shapes": shapes}),
-        )
-    return folder
-
-
-@pytest.fixture(scope="module")
-def model(many, tmp_path_factory):
+def model(outlined_scenes, tmp_path_factory):
     out = tmp_path_factory.mktemp("model")
-    insugen.train_detector(many, out, **TINY | {"size": 192, "batch": 8}, epochs=80, learning_rate=0.01)
+    insugen.train_detector(
+        outlined_scenes, out, **TINY | {"size": 192, "batch": 8}, epochs=80, learning_rate=0.01
+    )
     return out
 
 
-def test_a_tiny_model_learns_and_is_scored_on_unseen_photos(model, many):
-    evaluation = insugen.evaluate(model, many, sweep=True, step=45)
+def test_a_tiny_model_learns_and_is_scored_on_unseen_photos(model, outlined_scenes):
+    evaluation = insugen.evaluate(model, outlined_scenes, sweep=True, step=45)
     assert (len(evaluation.cases), evaluation.left_out) == (12, 48)
     assert evaluation.classes["insulator"]["rectangle"]["AP50"] > 0.3
     assert evaluation.sweep["L"]["angles"] == [-45, 0, 45, 90] and max(evaluation.sweep["L"]["AP50"]) > 0.2
@@ -97,18 +80,19 @@ def test_a_tiny_model_learns_and_is_scored_on_unseen_photos(model, many):
     ]
 
 
-def test_training_photos_are_known_after_conversion(model, many, out):
-    insugen.augment(many, out, "paper", test_share=0)
+def test_training_photos_are_known_after_conversion(model, outlined_scenes, out):
+    insugen.augment(outlined_scenes, out, "paper", test_share=0)
     assert insugen.evaluate(model, out).left_out == 48 * 9
 
 
-def test_predict_writes_scores_that_evaluate_reads(model, many, out):
-    assert cli("predict", model, many, "-o", out, "--min-score", 0).exit_code == 0
+def test_predict_writes_scores_that_evaluate_reads(model, outlined_scenes, out):
+    assert cli("predict", model, outlined_scenes, "-o", out, "--min-score", 0).exit_code == 0
     written = json.loads((out / "annotations/instances_train.json").read_text())
     assert len(written["images"]) == 60 and [c["name"] for c in written["categories"]] == ["insulator"]
     assert all(0 < a["score"] <= 1 and a["origin"] == "model" for a in written["annotations"])
     scores = [
-        insugen.evaluate(found, many).classes for found in (out, out / "annotations/instances_train.json")
+        insugen.evaluate(found, outlined_scenes).classes
+        for found in (out, out / "annotations/instances_train.json")
     ]
     assert scores[0]["insulator"]["upright"] == pytest.approx(scores[1]["insulator"]["upright"], abs=0.01)
     assert scores[0]["insulator"]["upright"]["AP50"] > 0.3
@@ -128,24 +112,21 @@ def test_tiles_find_once_what_a_shrunk_frame_hides():
     assert found.box == pytest.approx((170, 500, 182, 512), abs=2)
 
 
-def test_predict_takes_one_photo_and_tiles(model, many, out):
-    assert cli("predict", model, many / "00.jpg", "-o", out, "--tile", 96, "--format", "yolo").exit_code == 0
+def test_predict_takes_one_photo_and_tiles(model, outlined_scenes, out):
+    assert (
+        cli(
+            "predict", model, outlined_scenes / "00.jpg", "-o", out, "--tile", 96, "--format", "yolo"
+        ).exit_code
+        == 0
+    )
     assert json.loads((out / "run.json").read_text())["options"]["tile"] == 96
     assert len(insugen.load(out)) == 1
 
 
 def test_a_killed_run_resumes_to_the_same_weights(scenes, out):
-    arguments = list(map(str, ["train-detector", scenes, "--epochs", 40, *TINY_OPTIONS, "-o"]))
-    log = out / "killed/metrics.jsonl"
-    with psutil.Popen([*INSUGEN, *arguments, out / "killed"]) as process:
-        while process.poll() is None and not (log.exists() and log.read_text().count("validation") > 1):
-            time.sleep(0.005)
-        process.kill()
-    first_line = log.read_text().splitlines()[0]
-    assert not json.loads((out / "killed/model.json").read_text())["training"]["finished"]
-    assert cli(*arguments, out / "killed").exit_code == cli(*arguments, out / "whole").exit_code == 0
-    assert log.read_text().splitlines()[0] == first_line  # with its time, so it was not done again
-    assert (out / "killed/model.safetensors").read_bytes() == (out / "whole/model.safetensors").read_bytes()
+    arguments = ["train-detector", scenes, "--epochs", 40, *TINY_OPTIONS]
+    assert_resumes_to_the_same_weights(arguments, out)
+    arguments.append("-o")
     before = contents(out / "whole")
     assert (
         cli(*arguments, out / "whole").exit_code == 0
@@ -192,9 +173,9 @@ def test_faster_rcnn_trains_and_predicts_boxes(scenes, out):
         ("model.json", lambda data: data.replace(b"test_resnet", b"hf-hub:a/b"), "timm has no model"),
     ],
 )
-def test_a_damaged_model_is_a_clear_error(file, change, message, model, many, src, out):
+def test_a_damaged_model_is_a_clear_error(file, change, message, model, outlined_scenes, src, out):
     put(shutil.copytree(model, src) / file, change((model / file).read_bytes()))
-    result = cli("predict", src, many, "-o", out)
+    result = cli("predict", src, outlined_scenes, "-o", out)
     assert result.exit_code in (1, 2) and message in result.output
 
 

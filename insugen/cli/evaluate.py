@@ -18,15 +18,16 @@ from insugen.cli import options
 @click.option("--sweep", is_flag=True, help="Also turn each string through every angle.")
 @options.sweeping
 @options.tile
+@options.features
 @options.outlining
 @options.reading
 @options.skip_bad
 @options.jobs
 def evaluate(as_json: bool, **given: Any) -> None:
-    """Score a model, or any detector's results, on labelled photos.
+    """Score a model, or another one's results, on labelled photos.
 
-    MODEL is a model folder, a COCO results file, or a folder of YOLO text with scores. Photos that a
-    model was trained on are left out.
+    MODEL is a model folder, a COCO results file, or a folder of YOLO text with scores or of generated
+    pictures. Photos that a model was trained on are left out.
 
     \b
     Example:

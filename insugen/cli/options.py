@@ -127,3 +127,8 @@ budget = _all_of(
     click.option("--minutes", type=float, help="Time to train. [default: 30, or the usual epochs if sooner]"),
     click.option("--epochs", type=int, help="Passes over the training photos."),
 )
+
+features = _all_of(
+    choice("--features", choices.FEATURES, "The network behind IS and FID, for generated pictures."),
+    click.option("--feature-weights", metavar="FILE", help="Its weights, where they cannot be downloaded."),
+)

@@ -17,6 +17,15 @@ from insugen.cli import options
 @options.choice("--model", choices.DETECTORS, "The detector to study.")
 @click.option("--size", type=int, help="A picture's longer side, in pixels. [default: the model's]")
 @options.sweeping
+@click.option("--gan", is_flag=True, help="Run InsulatorGAN's ablation and sensitivity tables instead.")
+@options.choice(
+    "--table tables",
+    choices.GAN_TABLES,
+    "With --gan, only this table. Repeatable.",
+    default=False,
+    multiple=True,
+)
+@options.features
 @options.network
 @options.shared
 def study(**given: Any) -> None:

@@ -29,7 +29,7 @@ from insugen.operators.recipe import Recipe
 from insugen.operators.sample import Sample
 from insugen.report.parts import Sheet, tile_of
 from insugen.training.backbone import architecture_of
-from insugen.training.loop import Budget, Training, set_learning_rates
+from insugen.training.loop import Budget, Training, as_batch, set_learning_rates
 from insugen.training.pool import Ready
 from insugen.training.source import MULTIPLE, Source
 from insugen.training.stream import Stream
@@ -149,11 +149,7 @@ class DetectorTask:
         self._validation = validation[:: 1 + len(validation) // _MOST_VALIDATED]
 
     def collate(self, samples: Sequence[Sample]) -> dict[str, Tensor]:
-        pictures = np.stack([sample.picture.pixels for sample in samples]).transpose(0, 3, 1, 2)
-        return {
-            name: torch.from_numpy(array)
-            for name, array in (self.model.targets(samples) | {"pictures": pictures}).items()
-        }
+        return as_batch(samples, self.model.targets(samples))
 
     def step(self, batch: dict[str, Tensor], done: float) -> dict[str, float]:
         [optimizer] = self.optimizers

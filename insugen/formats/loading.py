@@ -104,11 +104,15 @@ def load_photos(source: str | Path) -> Dataset:
 
 def _undrawn(listing: Listing, provenance: Provenance | None) -> Listing:
     """Without the pictures that insugen has drawn magenta on."""
-    if provenance is None or provenance.format != "pix2pixhd":
+    if provenance is None:
         return listing
-    return replace(
-        listing, photos=[photo for photo in listing.photos if not photo.parent.name.endswith("_B")]
-    )
+    drawn = {
+        record[key].rpartition("/")[0]
+        for record in provenance.records.values()
+        for key in ("target", "generated")
+        if key in record
+    }
+    return replace(listing, photos=[photo for photo in listing.photos if photo.parent.name not in drawn])
 
 
 def _no_labels(source: str | Path, listing: Listing, wanted: str | None) -> str:

@@ -13,7 +13,7 @@ import shapely
 
 import insugen
 from insugen import geometry, limits
-from insugen.dataset import Instance, Photo
+from insugen.dataset import Dataset, Instance, Photo
 from insugen.errors import DataError, Fault
 from insugen.formats import dota, records, yolo
 from insugen.formats.listing import STATE_FOLDER
@@ -45,6 +45,7 @@ class Provenance:
     format: str
     classes: list[str]
     records: dict[Path, Record]  # by image
+    options: dict[str, Any]
 
     def class_name(self, label: str) -> str:
         """With the spaces that DOTA could not hold."""
@@ -155,6 +156,14 @@ def find_provenance(root: Path) -> Provenance | None:
     return None
 
 
+def pair_options(dataset: Dataset) -> dict[str, Any] | None:
+    """How the dataset's pairs were drawn, as far as that is known; None if it holds no pairs."""
+    provenance = find_provenance(dataset.root)
+    if provenance and provenance.format.startswith("pix2pix"):
+        return provenance.options
+    return {"polygon": "hull"} if dataset.format == "pairs" else None
+
+
 def _read(folder: Path, run: dict[str, Any]) -> Provenance | None:
     if not (folder / MANIFEST_FILE).exists():
         if (folder / STATE_FOLDER).exists():
@@ -166,5 +175,8 @@ def _read(folder: Path, run: dict[str, Any]) -> Provenance | None:
         lines = read_text(folder / MANIFEST_FILE, 8 * limits.LABEL_FILE_BYTES).split("\n")
         found = [orjson.loads(line) for line in lines if line.strip()]
         return Provenance(
-            run["format"], list(map(str, run["classes"])), {folder / r["file"]: r for r in found}
+            run["format"],
+            list(map(str, run["classes"])),
+            {folder / r["file"]: r for r in found},
+            dict(run["options"]),
         )

@@ -35,7 +35,7 @@ class Writer:
 
 def plain(value: float) -> float:
     """Without float noise, and without ".0", so that numbers come out as they were written."""
-    value = round(value, 10)
+    value = round(float(value), 10)
     return int(value) if value == int(value) else value
 
 
@@ -54,7 +54,7 @@ def describe(instance: Instance) -> Record:
         "confidence": instance.confidence,
     }
     if instance.score is not None:
-        entry["score"] = round(instance.score, 4)
+        entry["score"] = round(float(instance.score), 4)
     flags = {
         "holes": len(rings) > 1 and len(rings) > shapely.get_num_geometries(polygon),
         "difficult": instance.difficult,

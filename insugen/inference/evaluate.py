@@ -1,49 +1,36 @@
-"""evaluate: a model, or another detector's results, against a dataset's labels."""
+"""evaluate: a model, or another model's results, against a dataset's labels."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from insugen import progress
-from insugen.dataset import SPLITS, Dataset, Instance, Photo
+from insugen import choices, images, progress
+from insugen.dataset import SPLITS, Dataset, Photo
 from insugen.errors import (
-    UNREADABLE,
     DataError,
-    Fault,
-    Problem,
     UsageError,
     check_choice,
     check_number,
     counted,
-    listed,
     require_training,
 )
-from insugen.formats.listing import absolute
-from insugen.formats.provenance import find_provenance
-from insugen.formats.records import Record
+from insugen.formats.listing import absolute, is_output, walk
+from insugen.formats.provenance import pair_options
+from insugen.inference.detections import DetectionScorer
 from insugen.inference.evaluation import Evaluation
-from insugen.inference.results import read_results
-from insugen.inference.sweeping import swept
+from insugen.inference.paintings import PaintingScorer, PaintingScores, open_classifier, stored_paintings
 from insugen.jobs.folder import check_report_path, write_report
 from insugen.jobs.options import Options
 from insugen.jobs.planning import read_source
-from insugen.metrics.precision import Case, class_precisions
-from insugen.metrics.rotation import Turned, curves, tight
-from insugen.operators.picture import StoredPicture
-from insugen.operators.sample import Sample
-from insugen.outlines.recovery import with_outlines
 from insugen.outlines.sam import Sam
-from insugen.parallel import parallel_map
 from insugen.splits.groups import fingerprints
 from insugen.training.pool import refuse_unreadable
 
 if TYPE_CHECKING:
-    from insugen.inference.models import Model
+    from insugen.inference.models import DetectorModel, GanModel
 
 
 def evaluate(
@@ -55,14 +42,17 @@ def evaluate(
     step: float = 3,
     aspect_threshold: float = 8,
     tile: int | None = None,
+    features: str = "inception",
+    feature_weights: str | Path | None = None,
     report: str | Path | None = None,
     **options: Any,
-) -> Evaluation:
-    """`model` is a model folder, a COCO results file, or a folder of YOLO text with scores.
+) -> Evaluation | PaintingScores:
+    """`model` is a model folder, a COCO results file, or a folder of YOLO text or of generated pictures.
 
     `report` names an HTML file to write. `options` are the fields of `insugen.jobs.options.Options`.
     """
     check_choice("split", split, (*SPLITS, "all"))
+    check_choice("features", features, choices.FEATURES)
     check_number("step", step, 0.05, 90)
     shared, path = Options.of(options), absolute(model)
     if report is not None:
@@ -71,57 +61,21 @@ def evaluate(
         dataset = read_source(source, None, shared)
         refuse_unreadable(dataset.problems, shared)
         chosen, split, notes = _photos_to_score(dataset, split)
-        names = shared.class_names(dataset.classes)
-        strings = dataset.require_string_classes(names) if sweep else dataset.string_classes(names)
-        scorer = _Scorer(strings, shared.outline, _sweep_records(dataset))
-        if (path / "model.json").exists():
-            scorer.model = _open_model(path, tile, dataset, stack)
-            photos = _unseen(chosen, scorer.model.stored.seen, shared.jobs)
-            scorer.outlines = sweep or bool(scorer.model.oriented)
-            scorer.sweep = (step, aspect_threshold) if sweep and not scorer.records else None
-        elif sweep and not scorer.records:
-            raise UsageError(
-                "--sweep needs a model to run. Score other results on the folder of a rotation-sweep."
-            )
+        loaded = _open_model(path, tile, stack) if (path / "model.json").exists() else None
+        photos = _unseen(chosen, loaded.stored.seen, shared.jobs) if loaded else chosen
+        evaluation: Evaluation | PaintingScores
+        if loaded and loaded.kind == "gan":
+            evaluation = _pictures(loaded, dataset, photos, sweep, shared, features, feature_weights)
+        elif not loaded and _holds_pictures(path):
+            evaluation = _pictures(path, dataset, photos, sweep, shared, features, feature_weights)
         else:
-            photos, scorer.results = chosen, read_results(path, dataset, chosen)
-            scorer.outlines = any(i.origin != "box" for found in scorer.results.values() for i in found)
-        left_out = len(chosen) - len(photos)
-        if scorer.outlines and shared.outline == "sam":
-            photos = Sam(shared.sam_model).outlined(photos, strings)
-        work = parallel_map(scorer.score, photos, shared.jobs, threads=scorer.model is not None)
-        outcomes = list(progress.track(work, len(photos), "Scoring"))
-    refuse_unreadable([outcome for outcome in outcomes if isinstance(outcome, Problem)], shared)
-    scored = [
-        (photo, *outcome)
-        for photo, outcome in zip(photos, outcomes, strict=True)
-        if isinstance(outcome, tuple)
-    ]
-    cases = [case for _, case, _ in scored]
-    labelled = {truth.label for case in cases for truth in case.truths}
-    origins = Counter[str](
-        t.origin for case in cases for t in case.truths if t.label in strings and scorer.outlines
-    )
-    if origins["fit"] or origins["sam"]:
-        notes.append(
-            "The truth's outlines were themselves recovered, so rectangle scores show agreement with that."
-        )
-    if (
-        skipped := len(photos)
-        - len(scored)
-        + sum(problem.severity == "error" for problem in dataset.problems)
-    ):
-        notes.append(f"Skipped: {counted(skipped, 'fault')}, which `insugen check` lists.")
-    evaluation = Evaluation(
-        [photo for photo, _, _ in scored],
-        cases,
-        {name: class_precisions(cases, name) for name in dataset.classes if name in labelled},
-        split,
-        left_out,
-        origins,
-        curves([turned for _, _, turns in scored for turned in turns]),
-        notes,
-    )
+            detector = loaded if loaded and loaded.kind == "detector" else path
+            turning = (step, aspect_threshold) if sweep else None
+            evaluation = DetectionScorer(detector, dataset, photos, turning, shared).evaluation()
+    if faults := sum(problem.severity == "error" for problem in dataset.problems):
+        notes.append(f"Skipped: {counted(faults, 'fault')}, which `insugen check` lists.")
+    evaluation.split, evaluation.left_out = split, len(chosen) - len(photos)
+    evaluation.notes[:0] = notes
     if report is not None:
         write_report(absolute(report), evaluation.page())
     return evaluation
@@ -140,18 +94,13 @@ def _photos_to_score(dataset: Dataset, split: str | None) -> tuple[list[Photo], 
     )
 
 
-def _open_model(path: Path, tile: int | None, dataset: Dataset, stack: ExitStack) -> Model:
+def _open_model(path: Path, tile: int | None, stack: ExitStack) -> DetectorModel | GanModel:
     require_training("Running a model")
     from insugen.devices import one_thread_each
-    from insugen.inference.models import Model
+    from insugen.inference.models import open_model
 
-    model = Model(path, tile)
-    if not set(model.classes) & set(dataset.counts()):
-        raise UsageError(
-            f"The model finds {listed(model.classes)}, but the dataset labels {listed(dataset.counts())}."
-        )
     stack.enter_context(one_thread_each())
-    return model
+    return open_model(path, tile)
 
 
 def _unseen(photos: Sequence[Photo], seen: frozenset[str], jobs: int | None) -> list[Photo]:
@@ -166,45 +115,49 @@ def _unseen(photos: Sequence[Photo], seen: frozenset[str], jobs: int | None) -> 
     return unseen
 
 
-def _sweep_records(dataset: Dataset) -> dict[Path, Record]:
-    """The manifest's lines, if the dataset is a written sweep."""
-    provenance = find_provenance(dataset.root)
-    return {path: r for path, r in provenance.records.items() if "aspect_class" in r} if provenance else {}
+def _holds_pictures(path: Path) -> bool:
+    suffixes = (
+        {file.suffix.lower() for file in walk(path)} if path.is_dir() and not is_output(path) else set()
+    )
+    return bool(suffixes & images.SUFFIXES) and ".txt" not in suffixes
 
 
-@dataclass
-class _Scorer:
-    strings: tuple[str, ...]
-    method: str
-    records: dict[Path, Record]
-    model: Model | None = None
-    results: dict[Path, list[Instance]] | None = None
-    outlines: bool = False
-    sweep: tuple[float, float] | None = None  # the step and the aspect threshold
-
-    def score(self, photo: Photo) -> tuple[Case, list[Turned]] | Problem:
-        try:
-            return self._score(photo, StoredPicture(photo.read()))
-        except Fault as fault:
-            return fault.problem(UNREADABLE, photo.source)
-
-    def _score(self, photo: Photo, picture: StoredPicture) -> tuple[Case, list[Turned]]:
-        truths, model = photo.instances, self.model
-        if self.outlines:
-            truths = with_outlines(truths, lambda: picture.pixels, self.strings, self.method)
-        found = model.find(picture.pixels) if model else (self.results or {})[photo.path]
-        if record := self.records.get(photo.path):
-            boxes = [tuple(entry["box"]) for entry in record["instances"] if "levelled" in entry]
-            marked = tight([replace(truth, levelled=truth.box in boxes) for truth in truths])
-            turned = Turned(record["source"], marked, tight(found), record["aspect_class"], record["angle"])
-            return turned, [turned]
-        turns: list[Turned] = []
-        if model and self.sweep:
-            small = Sample(picture, truths).reduced(model.zoom_for(photo.size))
-            find: Callable[..., Any] = (
-                (lambda pictures: [model.find(pixels, small.zoom) for pixels in pictures])
-                if model.tile
-                else model.network.find
+def _pictures(
+    generator: GanModel | Path,
+    dataset: Dataset,
+    photos: Sequence[Photo],
+    sweep: bool,
+    options: Options,
+    features: str,
+    weights: str | Path | None,
+) -> PaintingScores:
+    require_training("Scoring generated pictures")
+    if sweep:
+        raise UsageError("--sweep is for detectors.")
+    strings, drawn = (
+        dataset.require_string_classes(options.class_names(dataset.classes)),
+        pair_options(dataset),
+    )
+    style: dict[str, Any] = {"polygon": "rectangle", "stroke": 2, "resize": "stretch"} | (drawn or {})
+    classifier, notes = open_classifier(features, weights)
+    if isinstance(generator, Path):
+        named, paint = stored_paintings(generator, dataset, "stretch" if drawn else style["resize"])
+        wanted, photos = len(photos), [photo for photo in photos if photo.path in named]
+        if not photos:
+            raise DataError(
+                f"No picture in {generator} is named after a photo to score. Check SRC and --split."
             )
-            turns += swept(find, photo.source, small, self.strings, *self.sweep)
-        return Case(photo.source, truths, found), turns
+        notes += [f"{wanted - len(photos):,} of the photos have no generated picture."] * (
+            wanted > len(photos)
+        )
+    else:
+        painter = generator.network
+        style |= {"polygon": painter.config.polygon, "stroke": painter.config.stroke}
+        paint = lambda photo, pixels: painter.paint(pixels, square=True)  # noqa: E731
+    if options.outline == "sam":
+        photos = Sam(options.sam_model).outlined(photos, strings)
+    polygon = style["polygon"] if drawn is None else "outline"  # a pair's polygons are minimal already
+    scorer = PaintingScorer(strings, polygon, style["stroke"], classifier, options)
+    scores = scorer.scores(paint, photos, timed=not isinstance(generator, Path))
+    scores.notes += notes
+    return scores

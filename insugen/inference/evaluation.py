@@ -27,11 +27,11 @@ class Evaluation:
     photos: Sequence[Photo]
     cases: Sequence[Case]  # one for each photo
     classes: dict[str, dict[str, Precisions | None]]  # by class, then "upright" and "rectangle"
-    split: str
-    left_out: int  # photos that the model has seen
     origins: Counter[str]  # of the truth's string outlines
     sweep: dict[str, Curve] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    split: str = "all"
+    left_out: int = 0  # photos that the model has seen
 
     def __repr__(self) -> str:
         return f"<evaluation of {counted(len(self.cases), 'photo')}: {self.classes}>"
@@ -52,11 +52,7 @@ class Evaluation:
         }
 
     def summary(self) -> list[tuple[str, str]]:
-        lines = [("Scored", counted(len(self.cases), "photo") + f" of {self.split}" * (self.split != "all"))]
-        if self.left_out:
-            lines.append(
-                ("Left out", f"{counted(self.left_out, 'photo')} that the model was trained or chosen on")
-            )
+        lines = scope_lines(len(self.cases), self.split, self.left_out)
         if self.origins:
             lines.append(("Truth", f"outlines: {by_origin(self.origins)}"))
         return lines + curve_lines(self.sweep) + [("Note", note) for note in self.notes]
@@ -89,6 +85,11 @@ class Evaluation:
             charts=[curve_chart(self.sweep)] if self.sweep else [],
             sheets=[("The worst cases first, by upright box at IoU and score 0.5", tiles)],
         )
+
+
+def scope_lines(photos: int, split: str, left_out: int) -> list[tuple[str, str]]:
+    seen = [("Left out", f"{counted(left_out, 'photo')} that the model was trained or chosen on")]
+    return [("Scored", counted(photos, "photo") + f" of {split}" * (split != "all")), *seen * bool(left_out)]
 
 
 def curve_lines(curves: Mapping[str, Curve]) -> list[tuple[str, str]]:

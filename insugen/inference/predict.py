@@ -15,7 +15,7 @@ from insugen.devices import one_thread_each
 from insugen.errors import check_number
 from insugen.formats.listing import absolute
 from insugen.formats.loading import load_photos
-from insugen.inference.models import Model
+from insugen.inference.models import DetectorModel, GanModel, open_model
 from insugen.jobs.convert import Convert
 from insugen.jobs.folder import check_apart
 from insugen.jobs.layouts import DatasetLayout, Output
@@ -44,7 +44,7 @@ def predict(
     check_number("min-score", min_score, 0, 1)
     shared = Options.of(options)
     check_apart(absolute(out), [absolute(photos), absolute(model)])
-    loaded = Model(model, tile)
+    loaded = open_model(model, tile)
     dataset = replace(load_photos(photos), classes=loaded.classes)
     with one_thread_each():
         return run(
@@ -56,7 +56,7 @@ class Predict(Convert):
     command = "predict"
     threads = True
 
-    def __init__(self, layout: DatasetLayout, model: Model, min_score: float) -> None:
+    def __init__(self, layout: DatasetLayout, model: DetectorModel | GanModel, min_score: float) -> None:
         super().__init__(layout, ())
         self.model, self.min_score = model, min_score
 
@@ -65,6 +65,11 @@ class Predict(Convert):
         return super().settings() | {"model": weights, "tile": self.model.tile, "min_score": self.min_score}
 
     def outputs(self, photo: Photo, sample: Sample, dropped: Counter[str]) -> Iterator[Output]:
-        found = [i for i in self.model.find(sample.picture.pixels) if (i.score or 0) >= self.min_score]
-        found.sort(key=lambda instance: -(instance.score or 0))
-        yield Output(replace(sample, instances=tuple(found)), len(found))
+        pixels, generated = sample.picture.pixels, None
+        if isinstance(self.model, GanModel):
+            painting = self.model.network.paint(pixels, square=False)
+            found, generated = painting.strings(self.model.classes[0], photo.size), painting.drawn
+        else:
+            found = self.model.find(pixels)
+        found = sorted((i for i in found if (i.score or 0) >= self.min_score), key=lambda i: -(i.score or 0))
+        yield Output(replace(sample, instances=tuple(found)), len(found), generated=generated)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -22,7 +22,7 @@ from insugen.images import Header
 from insugen.textfiles import number, read_json, read_lines
 
 
-def read_results(path: Path, dataset: Dataset, scored: list[Photo]) -> dict[Path, list[Instance]]:
+def read_results(path: Path, dataset: Dataset, scored: Sequence[Photo]) -> dict[Path, list[Instance]]:
     """Predictions by photo. Until then, a shape's score travels as its `confidence`."""
     if not path.exists():
         raise UsageError(f"{path} does not exist.")
@@ -90,7 +90,7 @@ def _yolo(path: Path, dataset: Dataset, index: PhotoIndex) -> Iterator[Sheet]:
         yield sheet
 
 
-def _coco(content: Any, dataset: Dataset, scored: list[Photo]) -> Iterator[Sheet]:
+def _coco(content: Any, dataset: Dataset, scored: Sequence[Photo]) -> Iterator[Sheet]:
     if not isinstance(content, list | dict):
         raise Fault(
             "the file holds no COCO results", "It must be a list of image_id, category_id, bbox and score."
@@ -128,7 +128,7 @@ def _coco(content: Any, dataset: Dataset, scored: list[Photo]) -> Iterator[Sheet
     yield from sheets.values()
 
 
-def _own_tables(dataset: Dataset, scored: list[Photo]) -> list[dict[str, Any]]:
+def _own_tables(dataset: Dataset, scored: Sequence[Photo]) -> list[dict[str, Any]]:
     """The dataset's COCO files that list a photo to score. Their ids are what results refer to."""
     names, tables = {photo.path.name for photo in scored}, []
     for file in walk(dataset.root) if dataset.format == "coco" else ():

@@ -11,8 +11,9 @@ from insugen import choices
 from insugen.dataset import SPLITS, Dataset, Photo
 from insugen.errors import check_choice, counted
 from insugen.formats import dota
-from insugen.formats.records import Files, Record
+from insugen.formats.records import Files, Record, stem
 from insugen.formats.registry import WRITERS
+from insugen.images import Pixels, encode_png
 from insugen.operators.sample import Sample
 
 
@@ -26,6 +27,7 @@ class Output:
     tags: tuple[str, ...] = ()  # added to the photo's name
     subset: str = ""  # the folder of a dataset of its own, such as a sweep's "L/"
     fields: dict[str, Any] = field(default_factory=dict)  # added to the manifest line
+    generated: Pixels | None = None  # a GAN's picture of it
 
 
 class Layout(Protocol):
@@ -79,6 +81,9 @@ class DatasetLayout:
         record["file"] = f"{output.subset}{self.writer.image_folder.format(split=photo.split)}/{name}"
         labels = self.writer.image_files(record, name, self._classes)
         picture = {record["file"]: output.sample.picture.encode(image_format)}
+        if output.generated is not None:
+            record["generated"] = f"generated/{stem(name)}.png"
+            picture[record["generated"]] = encode_png(output.generated)
         return picture | {output.subset + path: text for path, text in labels.items()}
 
     def dataset_files(self, records: Sequence[Record]) -> Files:

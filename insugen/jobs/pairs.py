@@ -24,7 +24,7 @@ from insugen.operators.builtin import resizing
 from insugen.operators.recipe import NO_RECIPE, Recipe
 from insugen.operators.recipe_file import load_recipe
 from insugen.operators.sample import Sample
-from insugen.outlines.magenta import draw, with_minimal_polygon
+from insugen.outlines.magenta import draw, pair_strings
 
 
 def build_pairs(
@@ -96,12 +96,11 @@ class Pairs(Job):
         return (2 if self.layout.format == "pix2pix" else 1) * self.size**2 * self.recipe.count(photo.split)
 
     def outputs(self, photo: Photo, sample: Sample, dropped: Counter[str]) -> Iterator[Output]:
-        strings = [instance for instance in sample.instances if instance.label in self.strings]
-        # Drawing the box would teach a wrong shape, and leaving the string out would teach to miss it.
-        if any(instance.origin == "box" or instance.crowd for instance in strings):
+        strings = pair_strings(sample.instances, self.strings, self.polygon)
+        if strings is None:
             dropped["photos with a string that has no outline of its own"] += 1
             return
-        sample = replace(sample, instances=tuple(with_minimal_polygon(i, self.polygon) for i in strings))
+        sample = replace(sample, instances=strings)
         for copy in self.recipe.expand(sample, photo.split, self.seed, photo.source):
             square = copy.sample.warped(resizing(copy.sample.size, (self.size, self.size), self.resize))
             yield Output(square, len(strings), copy.variant, () if self.recipe is NO_RECIPE else (copy.tag,))

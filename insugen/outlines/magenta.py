@@ -17,11 +17,20 @@ from insugen.images import Pixels
 MAGENTA = (255, 0, 255)
 
 
-def with_minimal_polygon(instance: Instance, polygon: str) -> Instance:
-    """The instance with its "rectangle", its "hull" or its "outline" as the outline."""
+def pair_strings(
+    instances: Sequence[Instance], strings: Sequence[str], polygon: str
+) -> tuple[Instance, ...] | None:
+    """The strings, each with its "rectangle", its "hull" or its "outline" as the outline.
+
+    None if one has no outline of its own: drawing its box would teach a wrong shape, and leaving it out
+    would teach to miss it.
+    """
+    own = [instance for instance in instances if instance.label in strings]
+    if any(instance.origin == "box" or instance.crowd for instance in own):
+        return None
     if polygon == "rectangle":
-        return replace(instance, outline=shapely.polygons(instance.rectangle), axis=instance.angle)
-    return replace(instance, outline=instance.polygon.convex_hull) if polygon == "hull" else instance
+        return tuple(replace(i, outline=shapely.polygons(i.rectangle), axis=i.angle) for i in own)
+    return tuple(replace(i, outline=i.polygon.convex_hull) if polygon == "hull" else i for i in own)
 
 
 def draw(pixels: Pixels, outlines: Sequence[Outline], stroke: int) -> Pixels:

@@ -9,6 +9,8 @@ from itertools import chain, islice, zip_longest
 from pathlib import Path
 from random import Random
 
+import cv2
+
 from insugen import geometry, images
 from insugen.dataset import SPLITS, read_photo
 from insugen.errors import Fault, Problem
@@ -101,13 +103,16 @@ def _tile(wanted: _Wanted, out: Path) -> Tile | None:
     record = wanted.record
     left, top, right, bottom = map(round, wanted.view or (0, 0, record["width"], record["height"]))
     try:
-        data = read_photo(out / (record.get("target") or record["file"]), "whole")
+        data = read_photo(out / (record.get("target") or record.get("generated") or record["file"]), "whole")
         if wanted.view:
             pixels = images.decode(data, images.read_header(data))[top:bottom, left:right]
         else:
             pixels = images.thumbnail(data, parts.THUMBNAIL)
     except Fault:
         return None  # the user has replaced the file
+    if "generated" in record:  # a pair's square, shown in the photo's shape
+        zoom = parts.THUMBNAIL / max(right, bottom)
+        pixels = cv2.resize(pixels, (max(1, round(right * zoom)), max(1, round(bottom * zoom))))
     picture = parts.data_url(images.shrink(pixels, parts.THUMBNAIL)) if pixels.size else ""
     return Tile(picture, (left, top, right, bottom), wanted.entries, wanted.title, wanted.caption)
 

@@ -12,6 +12,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Protocol
 
 import cv2
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -244,6 +245,11 @@ class Training:
         return parts.render(
             title=f"insugen {self.card['command']}", summary=summary, charts=charts, sheets=self.sheets
         )
+
+
+def as_batch(samples: Sequence[Sample], targets: dict[str, np.ndarray]) -> dict[str, Tensor]:
+    pictures = np.stack([sample.picture.pixels for sample in samples]).transpose(0, 3, 1, 2)
+    return {name: torch.from_numpy(array) for name, array in (targets | {"pictures": pictures}).items()}
 
 
 def set_learning_rates(optimizer: torch.optim.Optimizer, share: float) -> None:

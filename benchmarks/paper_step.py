@@ -1,0 +1,29 @@
+"""Weights, memory and time for optimizer steps of the preset `paper`, at full size."""
+
+import resource
+import time
+
+import torch
+
+from insugen.gan.config import PRESETS
+from insugen.gan.task import GanTask
+from insugen.operators.picture import Picture
+from insugen.operators.sample import Sample
+from insugen.scenes import draw_scene
+
+task, scene = GanTask(PRESETS["paper"], None, [], 0), draw_scene(0, (512, 512))
+batch = {
+    k: v.to(task.device) for k, v in task.collate([Sample(Picture.of(scene.pixels), scene.instances)]).items()
+}
+on_gpu, times, errors = task.device.type == "cuda", [time.monotonic()], []
+for _ in range(60 if on_gpu else 2):
+    errors.append(task.step(batch, 0)["L1"])
+    times.append(time.monotonic())
+memory = (
+    torch.cuda.max_memory_allocated() if on_gpu else resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+)
+for name, network in task.networks.items():
+    print(f"{name}: {sum(p.numel() for p in network.parameters()) / 1e6:.1f} M weights")
+later = times[len(times) // 2 :]
+print(f"{task.device}: {(later[-1] - later[0]) / (len(later) - 1):.3f} s a step, {memory / 1e9:.1f} GB")
+print(f"L1 went from {errors[0]:.3f} to {errors[-1]:.3f} in {len(errors)} steps")

@@ -1,0 +1,1 @@
+"""InsulatorGAN, the overlay generator, and their trainer. Only `config` does not import torch."""

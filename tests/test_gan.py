@@ -1,0 +1,203 @@
+import json
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+from helpers import assert_resumes_to_the_same_weights, cli, pixels_of, put_photo, texture
+
+import insugen
+from insugen.gan.config import PRESETS, configured
+from insugen.metrics.pictures import frechet_distance, inception_score, likeness
+
+torch = pytest.importorskip("torch")
+pytest.importorskip("timm")
+
+from insugen.gan.networks import Discriminators, Generator, UNet  # noqa: E402
+from insugen.gan.task import GanTask  # noqa: E402
+from insugen.gan.train import expected_time  # noqa: E402
+from insugen.training.loop import Budget  # noqa: E402
+
+TINY_FULL = {"preset": "full", "size": 128, "width": 2, "samples": 2, "batch": 1}
+TINY_OVERLAY = {"backbone": "test_resnet", "pretrained": False, "size": 256, "levels": 1}
+
+
+def output_shapes(network, *inputs):
+    shapes = []
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.Conv2d | torch.nn.ConvTranspose2d):
+            layer.register_forward_hook(
+                lambda m, _, y: shapes.append((m.kernel_size[0], y.shape[2], y.shape[1]))
+            )
+    network(*inputs)
+    return shapes
+
+
+def test_the_paper_preset_has_the_tables_layers():
+    paper, down = PRESETS["paper"], [(3, 256, 128), (3, 128, 256), (3, 64, 512)]
+    with torch.device("meta"):
+        picture, generator = torch.empty(1, 3, 512, 512), UNet(3, paper.width, paper.residuals)
+        assert output_shapes(generator, picture) == [
+            *[(7, 512, 64), *down, *[(3, 32, 1024)] * 10],
+            *[*reversed(down), (3, 512, 64), (7, 512, 3)],
+        ]
+        table = [(4, 256, 64), (4, 128, 128), (4, 64, 256), (4, 32, 512), (1, 32, 1)]
+        levels = [(kernel, side >> level, channels) for level in range(3) for kernel, side, channels in table]
+        assert output_shapes(Discriminators(paper), picture, picture) == [(3, 512, 3), *levels]
+        made = Generator(paper)(picture)
+    assert (made.coarse[0].shape[-1], made.samples.shape) == (256, (5, 3, 512, 512))
+    assert round(sum(p.numel() for p in generator.parameters()) / 1e6) == 97
+    assert "hours" in expected_time(paper, Budget(1000, None, 1))
+
+
+def batch_of(task, scenes):
+    stream = insugen.stream(scenes, "none", size=task.model.canvas[0])
+    return task.collate([stream.sample(index, 0) for index in range(2)])
+
+
+TASKS = {
+    "pix2pix": configured("pix2pix", size=64, width=2),
+    "full": configured("full", size=256, width=2, stages=3, samples=2, levels=4, g_steps=2, d_steps=2),
+    "overlay": configured("overlay", size=384, architecture="test_resnet"),
+}
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_every_part_receives_gradient(name, scenes):
+    task = GanTask(TASKS[name], None, [], 0)
+    batch = batch_of(task, scenes)
+    for _ in range(2):  # a residual branch that starts at zero passes gradient from the second step
+        losses = task.step(batch, 0.5)
+    assert [n for n, p in task.networks.named_parameters() if p.grad is None or not p.grad.any()] == []
+    assert ("penalty" in losses) == ("coarse L1" in losses) == (name == "full")
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_the_adversarial_loss_reaches_the_generator_which_never_sees_the_target(name, scenes):
+    task, fakes = GanTask(TASKS[name], None, [], 0), []
+    batch = batch_of(task, scenes)
+    for given in (batch, {key: value if key == "pictures" else 255 - value for key, value in batch.items()}):
+        torch.manual_seed(0)
+        attempt = task.model.attempt(given)
+        fakes.append(attempt.fake)
+    assert torch.equal(*fakes)
+    task.judges(attempt.photo, attempt.fake)[0][-1].mean().backward()
+    assert next(task.model.parameters()).grad.any()
+
+
+@pytest.fixture(scope="module")
+def overlay(outlined_scenes, tmp_path_factory):
+    return insugen.train_gan(
+        outlined_scenes, tmp_path_factory.mktemp("gan"), epochs=50, learning_rate=0.01, **TINY_OVERLAY
+    ).out
+
+
+def test_a_tiny_model_learns_to_draw_and_is_shown_beside_the_unchanged_photo(overlay, outlined_scenes):
+    scores = insugen.evaluate(overlay, outlined_scenes, features="none")
+    assert (len(scores.cases), scores.left_out) == (12, 48)
+    assert scores.rows["model"]["AP50"] > 0.2 and scores.rows["unchanged photo"]["AP50"] == 0
+    assert scores.rows["model"]["FID"] is None and 0.5 < scores.rows["unchanged photo"]["SSIM"] < 1
+
+
+def test_predict_changes_only_the_stroke_and_writes_its_polygons(overlay, outlined_scenes, out):
+    records = insugen.predict(overlay, outlined_scenes, out, format="labelme").records
+    for record in records:
+        photo, generated = pixels_of(out / record["file"]), pixels_of(out / record["generated"])
+        assert (generated[(photo != generated).any(axis=2)] == (255, 0, 255)).all()
+    assert sum(0 < entry["score"] <= 1 for record in records for entry in record["instances"]) > 30
+    dataset = insugen.load(out)
+    assert (len(dataset), dataset.problems) == (60, ())
+
+
+def test_the_papers_generator_learns_its_pairs_and_repeats_at_inference(scenes, out):
+    insugen.build_pairs(scenes, out / "pairs", size=128, stroke=3)
+    trained = insugen.train_gan(out / "pairs", out / "gan", epochs=5, learning_rate=0.003, **TINY_FULL)
+    errors = [line["losses"]["L1"] for line in trained.state.log if "losses" in line]
+    assert np.mean(errors[-7:]) < 0.9 * np.mean(errors[:7])
+    assert json.loads((out / "gan/model.json").read_text())["config"]["stroke"] == 3
+    first, second = (insugen.predict(trained, scenes / "scene00.jpg", out / name).out for name in "ab")
+    assert (first / "generated/scene00.png").read_bytes() == (second / "generated/scene00.png").read_bytes()
+    assert insugen.evaluate(trained, scenes, features="none").left_out == 8
+
+
+def test_a_killed_run_resumes_to_the_same_weights(scenes, out):
+    options = [word for name, value in TINY_FULL.items() for word in (f"--{name}", value)]
+    assert_resumes_to_the_same_weights(["train-gan", scenes, "--epochs", 6, *options], out)
+
+
+def test_another_generators_perfect_pictures_score_perfectly(scenes, out):
+    for record in insugen.build_pairs(scenes, out / "pairs", test_share=1).records:
+        plain, drawn = np.hsplit(pixels_of(out / "pairs" / record["file"]), 2)
+        stem = record["source"].removesuffix(".jpg")
+        put_photo(out / f"found/{stem}_fake_B.png", drawn), put_photo(out / f"found/{stem}_real_A.png", plain)
+    for source in (scenes, out / "pairs"):
+        row = insugen.evaluate(out / "found", source, features="none").rows["model"]
+        assert row["SSIM"] > 0.999 and row["AP70"] == 1
+
+
+def test_without_weights_is_and_fid_are_unavailable(overlay, outlined_scenes, tmp_path):
+    options = [
+        "--features",
+        "alexnet",
+        "--feature-weights",
+        tmp_path / "absent.pth",
+        "--report",
+        tmp_path / "e.html",
+    ]
+    found = json.loads(cli("evaluate", overlay, outlined_scenes, "--json", *options).stdout)
+    assert found["scores"]["model"]["IS"] is found["scores"]["model"]["FID"] is found["features"] is None
+    assert any("unavailable" in note for note in found["notes"])
+
+
+@pytest.mark.download
+def test_inception_is_named_and_few_images_are_doubted(overlay, outlined_scenes):
+    dataset = insugen.load(outlined_scenes)
+    scores = insugen.evaluate(overlay, replace(dataset, photos=dataset.photos[:25]))
+    assert scores.features == "Inception v3" and "too few to trust FID" in scores.notes[0]
+    assert scores.rows["unchanged photo"]["FID"] > 0 and scores.rows["model"]["IS"] >= 1
+
+
+def test_sharpness_difference_and_psnr_by_hand():
+    flat = np.zeros((9, 9, 3), np.uint8)
+    step = flat.copy()
+    step[:, 5:] = 16
+    scores = likeness(step, flat)
+    assert scores["SD"] == pytest.approx(10 * np.log10(255**2 / 2))
+    assert scores["PSNR"] == pytest.approx(10 * np.log10(255**2 / (256 * 4 / 9)))
+    assert (
+        likeness(cv2.blur(texture(), (3, 3)), texture())["SSIM"] < likeness(texture(), texture())["SSIM"] == 1
+    )
+
+
+@pytest.mark.parametrize("count", [5, 200])
+def test_fid_and_is_agree_with_scipy(count):
+    from scipy import linalg, stats
+
+    random = np.random.default_rng(0)
+    a, b = (random.normal(shift, 1, (count, 8)) @ random.normal(size=(8, 8)) for shift in (0, 1))
+    first, second = np.cov(a.T), np.cov(b.T)
+    expected = ((a.mean(0) - b.mean(0)) ** 2).sum() + np.trace(
+        first + second - 2 * linalg.sqrtm(first @ second).real
+    )
+    assert frechet_distance(a, b) == pytest.approx(expected, rel=1e-5)
+    shares = random.dirichlet(np.ones(10), count)
+    assert inception_score(shares) == pytest.approx(
+        np.exp(stats.entropy(shares, shares.mean(0), axis=1).mean())
+    )
+
+
+def test_the_study_gives_each_table_beside_the_unchanged_photo(scenes, out):
+    findings = insugen.study(
+        scenes, out, gan=True, tables=["ablation", "epochs"], steps=4, size=128, batch=1, features="none"
+    )
+    assert list(findings.tables[0].rows) == [
+        "A pix2pix",
+        "B two-stage",
+        "C multi-scale",
+        "D full",
+        "unchanged photo",
+    ]
+    steps = sorted(
+        json.loads(path.read_text())["training"]["steps"] for path in out.glob("models/*/model.json")
+    )
+    assert steps == [1, 2, 3, 4, 4, 4, 4, 5]
