@@ -1,7 +1,6 @@
 """A model's AP on the CPLID photos that it has not seen: upright against CPLID's own boxes, and
 rectangles against the reference rectangles, for real and composite photos apart."""
 
-
 from common import arguments, cplid_with_reference, print_table
 
 import insugen

@@ -147,7 +147,7 @@ def _regions(
     count, cores, stats, _ = cv2.connectedComponentsWithStats(
         (filled & (edges < 0.5)).view(np.uint8), connectivity=4
     )
-    large = np.append(False, stats[1:count, cv2.CC_STAT_AREA] >= _LEAST_CELLS).take(cores)
+    large = np.append(False, stats[1:count, cv2.CC_STAT_AREA] >= _LEAST_CELLS)[cores.astype(int)]
     for patch in np.flatnonzero(np.bincount(patches.ravel())[1:] >= _LEAST_CELLS) + 1:
         own, owners = patches == patch, np.zeros_like(patches)
         if len(np.unique(cores[own & large])) > 1:  # each cell goes to the nearest core

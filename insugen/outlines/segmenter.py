@@ -44,7 +44,7 @@ class Segmenter:
         self._network, loading = network
         if loading["missing_keys"]:
             raise UsageError(f"'{model}' is not a SAM 2 model. Leave out --sam-model for the default one.")
-        self._network.to(self._device).eval()
+        self._network.to(self._device, torch.float32).eval()
         self._side = int(self._network.config.prompt_encoder_config.image_size)
 
     @torch.inference_mode()
