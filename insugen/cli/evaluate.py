@@ -11,7 +11,11 @@ from insugen.cli import options
 @click.argument("model")
 @options.source
 @click.option("--json", "as_json", is_flag=True, help="Print the scores as JSON.")
-@click.option("--report", metavar="FILE", default="evaluation.html", help="The page with the worst cases.")
+@click.option(
+    "--report",
+    metavar="FILE",
+    help="The page with the worst cases. [default: evaluation.html, unless --json]",
+)
 @options.choice(
     "--split", ("test", "val", "train", "all"), "[default: test, else val, else all]", default=False
 )
@@ -33,6 +37,7 @@ def evaluate(as_json: bool, **given: Any) -> None:
     Example:
       insugen evaluate model my-photos --sweep
     """
+    given["report"] = given["report"] or (None if as_json else "evaluation.html")
     evaluation = insugen.evaluate(**given, progress=not as_json)
     if as_json:
         click.echo(json.dumps(evaluation.as_json(), indent=2))

@@ -98,7 +98,7 @@ def run_job(job: Callable[..., Result], options: dict[str, Any], next_step: Call
 
 
 def training_command(result: Result, *folder: str) -> str:
-    """How to train on a dataset in `folder`, or for formats without one usual trainer, how to check it."""
+    """How to train on a dataset in `folder`."""
     if task := {"yolo": "detect", "yolo-seg": "segment", "yolo-obb": "obb"}.get(result.format):
         return f"yolo {task} train data={quoted(*folder, 'data.yaml')}"
-    return f"insugen check {quoted(*folder)}"
+    return f"insugen train-detector {quoted(*folder)} -o model"

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any, NamedTuple
 
+from insugen import limits
+from insugen.errors import Fault
 from insugen.operators.builtin import Operator
 from insugen.operators.sample import Sample
 from insugen.operators.values import Value
@@ -85,12 +87,18 @@ class Recipe:
 
     def expand(self, sample: Sample, split: str | None, seed: int, photo: str) -> Iterator[Copy]:
         """Each copy draws from (seed, photo, variant) alone, so no other photo or variant affects it."""
+        made = 0
         for variant in self.variants_for(split):
             for number, tag in enumerate(variant.tags()):
                 random = Random(f"{seed}/{photo}/{variant.name}/{number}")
                 if variant.p < 1 and random.random() >= variant.p:
                     continue
                 for place, result in _chained(variant.steps, sample, random):
+                    if (made := made + 1) > limits.OUTPUTS_PER_PHOTO:
+                        raise Fault(
+                            f"the recipe makes over {limits.OUTPUTS_PER_PHOTO:,} tiles of it",
+                            "Use larger tiles.",
+                        )
                     yield Copy(variant.name, tag + place, result)
 
     def tile_size(self) -> float | None:

@@ -64,13 +64,14 @@ class Budget:
     steps: int | None
     minutes: float | None
     batch: int
+    epochs: int | None = None  # that `steps` stand for
 
     @staticmethod
     def of(epochs: int | None, minutes: float | None, batch: int, photos: int) -> Budget:
         check_number("epochs", epochs, 1, 1e6, whole=True)
         check_number("minutes", minutes, 0.001, 1e6)
         check_number("batch", batch, 1, 4096, whole=True)
-        return Budget(epochs and math.ceil(epochs * photos / batch), minutes, batch)
+        return Budget(epochs and math.ceil(epochs * photos / batch), minutes, batch, epochs)
 
     def spent(self, steps: int, seconds: float) -> float:
         return min(1.0, max(steps / (self.steps or math.inf), seconds / 60 / (self.minutes or math.inf)))
@@ -175,7 +176,10 @@ class Training:
                 (self.card["seed"] * 1_000_003 + state.steps) % 2**63
             )  # so a resumed run is the same
             self.task.networks.train()
-            losses = self.task.step(batch, done)
+            try:
+                losses = self.task.step(batch, done)
+            except torch.cuda.OutOfMemoryError:
+                raise InsugenError("The GPU has too little memory. Lower --batch or --size.") from None
             self._require_finite(all(map(math.isfinite, losses.values())))
             for name, value in losses.items():
                 recent[name].append(value)

@@ -19,7 +19,8 @@ from insugen.training.store import MODEL_VERSION
 
 def run_description(command: str, source: Source, budget: Budget, settings: dict[str, Any]) -> dict[str, Any]:
     """A folder is resumed only by a run with the same description."""
-    options = settings | {"epochs": budget.steps, "minutes": budget.minutes, "batch": budget.batch}
+    length = {"epochs": budget.epochs} if budget.epochs or not budget.steps else {"steps": budget.steps}
+    options = settings | length | {"minutes": budget.minutes, "batch": budget.batch}
     return run_header(command) | {"format_version": MODEL_VERSION, "options": options} | source.description()
 
 
