@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
+from random import Random
 from typing import Any
 
 import numpy as np
@@ -146,7 +147,7 @@ class DetectorTask:
         self.device = best_device()
         self.model = self.networks = build(config, weights)
         self.optimizers: Sequence[torch.optim.Optimizer] = [self.model.optimizer(learning_rate)]
-        self._validation = validation[:: 1 + len(validation) // _MOST_VALIDATED]
+        self._validation = Random(0).sample(validation, min(len(validation), _MOST_VALIDATED))
 
     def collate(self, samples: Sequence[Sample]) -> dict[str, Tensor]:
         return as_batch(samples, self.model.targets(samples))

@@ -139,7 +139,7 @@ def _boxes(cells: _Cells, label: str, size: Size) -> Iterator[Instance]:
     for seed in _seeds(cells.scores, free):
         overlaps = geometry.box_ious(boxes[[seed]], boxes)[0] * free
         left, top, right, bottom = np.average(boxes, 0, (overlaps > 0.5) * cells.scores**2).tolist()
-        free &= overlaps < 0.3
+        free &= (overlaps < 0.3) & ~((middles > (left, top)) & (middles < (right, bottom))).all(axis=1)
         yield Instance(
             label, geometry.clamp_box((left, top, right, bottom), size), score=float(cells.scores[seed])
         )

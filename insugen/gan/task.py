@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
+from random import Random
 
 import torch
 from torch import Tensor, nn
@@ -43,7 +44,7 @@ class GanTask:
             self.model.optimizer(),
             torch.optim.Adam(self.judges.parameters(), rate, BETAS, fused=True),
         ]
-        self._validation = validation[:: 1 + len(validation) // _MOST_VALIDATED]
+        self._validation = Random(0).sample(validation, min(len(validation), _MOST_VALIDATED))
 
     def collate(self, samples: Sequence[Sample]) -> dict[str, Tensor]:
         return as_batch(samples, self.model.targets(samples))

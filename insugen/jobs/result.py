@@ -34,7 +34,7 @@ class Result:
     def summary(self) -> list[tuple[str, str]]:
         """Headed lines, for the terminal and the report."""
         lines = [("Read", self.source.description())]
-        lines.append(("Split", by_split(Counter(photo.split for photo in self.source.photos)) + " photos"))
+        lines.append(("Split", by_split(Counter(photo.split for photo in self.source.photos))))
         if self.origins:
             lines.append(("Outlines", by_origin(self.origins)))
         repairs = Counter(problem.kind for problem in self.problems if problem.severity == "repaired")

@@ -11,7 +11,7 @@ from markupsafe import Markup
 from insugen.report.parts import render
 
 _COLOURS = ("#c218a8", "#1f77b4", "#e08a00", "#2a9d55", "#8c6bd0", "#737b85")
-_ACROSS, _UP = (44, 548), (230, 28)  # the plot's edges in chart.svg
+_ACROSS, _UP = (44, 536), (230, 28)  # the plot's edges in chart.svg
 
 
 def line_chart(

@@ -72,7 +72,7 @@ class Source:
 
     def summary(self) -> list[tuple[str, str]]:
         splits = by_split(Counter(photo.split for photo in self.dataset.photos))
-        return [("Read", self.dataset.description()), ("Split", f"{splits} photos")]
+        return [("Read", self.dataset.description()), ("Split", splits)]
 
 
 def _is_augmented(dataset: Dataset) -> bool:
