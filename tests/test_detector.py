@@ -6,7 +6,16 @@ import cv2
 import numpy as np
 import pytest
 import shapely
-from helpers import assert_resumes_to_the_same_weights, bar, cli, contents, outlined, put, put_photo
+from helpers import (
+    assert_resumes_to_the_same_weights,
+    bar,
+    cli,
+    contents,
+    outlined,
+    pixels_of,
+    put,
+    put_photo,
+)
 
 import insugen
 from insugen import geometry
@@ -76,6 +85,7 @@ def test_a_tiny_model_learns_and_is_scored_on_unseen_photos(model, outlined_scen
         "metrics.jsonl",
         "model.json",
         "model.safetensors",
+        "photos.safetensors",
         "report.html",
     ]
 
@@ -83,6 +93,14 @@ def test_a_tiny_model_learns_and_is_scored_on_unseen_photos(model, outlined_scen
 def test_training_photos_are_known_after_conversion(model, outlined_scenes, out):
     insugen.augment(outlined_scenes, out, "paper", test_share=0)
     assert insugen.evaluate(model, out).left_out == 48 * 9
+
+
+def test_training_photos_are_known_after_another_tool_has_saved_them(model, outlined_scenes, src):
+    for photo in outlined_scenes.glob("*.jpg"):
+        put_photo(src / f"x{photo.name}", cv2.resize(pixels_of(photo), (256, 256))[:, ::-1], quality=60)
+        put(src / f"x{photo.stem}.txt", "0 .5 .5 .2 .2")
+    put(src / "classes.txt", "insulator")
+    assert insugen.evaluate(model, src).left_out == 48
 
 
 def test_predict_writes_scores_that_evaluate_reads(model, outlined_scenes, out):
@@ -115,7 +133,7 @@ def test_tiles_find_once_what_a_shrunk_frame_hides():
 def test_predict_takes_one_photo_and_tiles(model, outlined_scenes, out):
     assert (
         cli(
-            "predict", model, outlined_scenes / "00.jpg", "-o", out, "--tile", 96, "--format", "yolo"
+            "predict", model, outlined_scenes / "00.jpg", "-o", out, "--tile-size", 96, "--format", "yolo"
         ).exit_code
         == 0
     )

@@ -107,13 +107,11 @@ sweeping = _all_of(
     ),
 )
 
-tile = click.option(
-    "--tile",
-    type=int,
-    is_flag=False,
-    flag_value=0,
-    metavar="[SIDE]",
-    help="Also look in tiles, for small objects. A model trained on tiles does so unasked.",
+tile = _all_of(
+    click.option("--tile", is_flag=True, help="Also look in tiles, for small objects."),
+    click.option(
+        "--tile-size", type=int, metavar="SIDE", help="[default: as trained, else twice the model's size]"
+    ),
 )
 
 network = _all_of(

@@ -20,7 +20,7 @@ from insugen.detector.base import Config, Detector
 from insugen.detector.faster_rcnn import FasterRcnn
 from insugen.detector.oriented import Oriented
 from insugen.devices import autocast, best_device
-from insugen.errors import UsageError, check_choice, check_number
+from insugen.errors import check_choice, check_number
 from insugen.formats.listing import absolute
 from insugen.jobs.folder import open_output
 from insugen.jobs.options import Options
@@ -34,7 +34,7 @@ from insugen.training.loop import Budget, Training, as_batch, set_learning_rates
 from insugen.training.pool import Ready
 from insugen.training.source import MULTIPLE, Source
 from insugen.training.stream import Stream
-from insugen.training.trained import Trained, data_summary, model_card, run_description
+from insugen.training.trained import Trained, data_summary, run_description
 
 MODELS = {"oriented": Oriented, "faster-rcnn": FasterRcnn}
 BACKBONES = {"oriented": "mobilenetv3_large_100.ra_in1k", "faster-rcnn": "resnet18.a1_in1k"}
@@ -65,7 +65,7 @@ def train_detector(
     """
     check_number("learning-rate", learning_rate, 1e-9, 1e9)
     shared, out = Options.of(options), absolute(out)
-    backbone = checked_backbone(model, size, backbone)
+    size, backbone = checked(model, size, backbone)
     if epochs is None and minutes is None:
         epochs, minutes = _DEFAULT_EPOCHS, _DEFAULT_MINUTES
     with progress.shown(shared.progress):
@@ -87,19 +87,16 @@ def train_detector(
                 config, backbone if pretrained else None, learning_rate, validation, shared.seed
             )
             stream = Stream(training, config.classes, data.recipe, data.canvas(size), shared.seed)
-            card, lines = model_card(run, "detector", asdict(config), photos), data_summary(data, photos)
-            state = Training(task, stream, budget, folder, card, lines, shared.jobs).run("Training")
+            card, lines = run | {"kind": "detector", "config": asdict(config)}, data_summary(data, photos)
+            state = Training(task, stream, budget, folder, card, photos, lines, shared.jobs).run("Training")
     return Trained(out, state, lines, data.dataset.problems)
 
 
-def checked_backbone(model: str, size: int, backbone: str | Path | None) -> str | Path:
+def checked(model: str, size: int, backbone: str | Path | None) -> tuple[int, str | Path]:
+    """The size and the backbone to use."""
     check_choice("model", model, choices.DETECTORS)
     check_number("size", size, 2 * MULTIPLE, 4096, whole=True)
-    if size % MULTIPLE:
-        raise UsageError(
-            f"--size must be a multiple of {MULTIPLE}, such as {round(size / MULTIPLE) * MULTIPLE}."
-        )
-    return backbone or BACKBONES[model]
+    return -(-size // MULTIPLE) * MULTIPLE, backbone or BACKBONES[model]
 
 
 def config_for(model: str, backbone: str | Path, size: int, data: Source, photos: Sequence[Ready]) -> Config:

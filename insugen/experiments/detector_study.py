@@ -13,7 +13,7 @@ import numpy as np
 
 from insugen import choices, progress
 from insugen.detector.base import Config, Detector
-from insugen.detector.train import BATCH, DetectorTask, checked_backbone, config_for
+from insugen.detector.train import BATCH, DetectorTask, checked, config_for
 from insugen.experiments.arms import BASE, Arm, arms
 from insugen.experiments.findings import Findings, budget_line, conclude
 from insugen.formats.provenance import run_file, run_header
@@ -30,7 +30,7 @@ from insugen.training.pool import Ready
 from insugen.training.source import Source
 from insugen.training.store import StoredModel
 from insugen.training.stream import Stream
-from insugen.training.trained import model_card, run_description
+from insugen.training.trained import run_description
 
 _SCORING_SHARE = 0.3  # of the time; past it, fewer test photos are scored
 _FEWEST_TESTED = 10
@@ -45,7 +45,7 @@ def detector_study(
         settings["size"] or choices.DETECTOR_SIZE,
         settings["aspect_threshold"],
     )
-    backbone = checked_backbone(settings["model"], size, backbone)
+    size, backbone = checked(settings["model"], size, backbone)
     run = (
         run_header("study")
         | {"options": settings | {"backbone": architecture_of(backbone)}}
@@ -137,8 +137,8 @@ class _Bench:
             "train-detector", data, budget, asdict(self.config) | {"rate": self.learning_rate}
         ) | {"seed": seed}
         with open_output(out, run, overwrite=True) as folder:
-            card = model_card(run, "detector", asdict(self.config), photos)
-            Training(task, stream, budget, folder, card, jobs=data.options.jobs).run(arm.name)
+            card = run | {"kind": "detector", "config": asdict(self.config)}
+            Training(task, stream, budget, folder, card, photos, jobs=data.options.jobs).run(arm.name)
         StoredModel.open(out).load_into(detector := task.model.eval())
         if arm.aspect_class:
             turns = [

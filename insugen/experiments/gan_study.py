@@ -26,7 +26,7 @@ from insugen.training.pool import Ready
 from insugen.training.source import Source
 from insugen.training.store import StoredModel
 from insugen.training.stream import Stream
-from insugen.training.trained import model_card, run_description
+from insugen.training.trained import run_description
 
 _SCORING_SHARE = 0.2
 _FEWEST_TESTED = 10
@@ -174,8 +174,8 @@ class _Bench:
             "seed": seed
         }
         with open_output(out, run, overwrite=True) as folder:
-            card = model_card(run, "gan", asdict(task.config), stream.photos)
-            Training(task, stream, budget, folder, card, jobs=self.data.options.jobs).run(
+            card = run | {"kind": "gan", "config": asdict(task.config)}
+            Training(task, stream, budget, folder, card, stream.photos, jobs=self.data.options.jobs).run(
                 f"{arm.stages}/{arm.samples}/{arm.levels}"
             )
         StoredModel.open(out).load_into(task.model)

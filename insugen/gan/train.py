@@ -30,7 +30,7 @@ from insugen.training.loop import Budget, Training
 from insugen.training.pool import Ready, make_ready, zoom_for
 from insugen.training.source import Source
 from insugen.training.stream import Stream
-from insugen.training.trained import Trained, data_summary, model_card, run_description
+from insugen.training.trained import Trained, data_summary, run_description
 
 _NETWORK = ("size", "width", "stages", "samples", "levels")
 _SETTINGS = (
@@ -94,8 +94,8 @@ def train_gan(
             stream = Stream(
                 training, [config.label], data.recipe, task.model.canvas, shared.seed, config.resize
             )
-            card, lines = model_card(run, "gan", asdict(config), photos), data_summary(data, photos)
-            state = Training(task, stream, budget, folder, card, lines, shared.jobs).run("Training")
+            card, lines = run | {"kind": "gan", "config": asdict(config)}, data_summary(data, photos)
+            state = Training(task, stream, budget, folder, card, photos, lines, shared.jobs).run("Training")
     return Trained(out, state, lines, data.dataset.problems)
 
 

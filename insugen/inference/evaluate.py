@@ -31,6 +31,7 @@ from insugen.training.pool import refuse_unreadable
 
 if TYPE_CHECKING:
     from insugen.inference.models import DetectorModel, GanModel
+    from insugen.training.store import StoredModel
 
 
 def evaluate(
@@ -41,7 +42,8 @@ def evaluate(
     sweep: bool = False,
     step: float = 3,
     aspect_threshold: float = 8,
-    tile: int | None = None,
+    tile: bool = False,
+    tile_size: int | None = None,
     features: str = "inception",
     feature_weights: str | Path | None = None,
     report: str | Path | None = None,
@@ -61,8 +63,8 @@ def evaluate(
         dataset = read_source(source, None, shared)
         refuse_unreadable(dataset.problems, shared)
         chosen, split, notes = _photos_to_score(dataset, split)
-        loaded = _open_model(path, tile, stack) if (path / "model.json").exists() else None
-        photos = _unseen(chosen, loaded.stored.seen, shared.jobs) if loaded else chosen
+        loaded = _open_model(path, tile, tile_size, stack) if (path / "model.json").exists() else None
+        photos = _unseen(chosen, loaded.stored, shared.jobs) if loaded else chosen
         evaluation: Evaluation | PaintingScores
         if loaded and loaded.kind == "gan":
             evaluation = _pictures(loaded, dataset, photos, sweep, shared, features, feature_weights)
@@ -94,20 +96,18 @@ def _photos_to_score(dataset: Dataset, split: str | None) -> tuple[list[Photo], 
     )
 
 
-def _open_model(path: Path, tile: int | None, stack: ExitStack) -> DetectorModel | GanModel:
+def _open_model(path: Path, tile: bool, tile_size: int | None, stack: ExitStack) -> DetectorModel | GanModel:
     require_training("Running a model")
     from insugen.devices import one_thread_each
     from insugen.inference.models import open_model
 
     stack.enter_context(one_thread_each())
-    return open_model(path, tile)
+    return open_model(path, tile, tile_size)
 
 
-def _unseen(photos: Sequence[Photo], seen: frozenset[str], jobs: int | None) -> list[Photo]:
-    prints = fingerprints(photos, look=False, jobs=jobs)
-    unseen = [
-        p for p, own in zip(photos, prints, strict=True) if not {own.digest, p.identity, p.group} & seen
-    ]
+def _unseen(photos: Sequence[Photo], model: StoredModel, jobs: int | None) -> list[Photo]:
+    prints = fingerprints(photos, look=True, jobs=jobs)
+    unseen = [p for p, own in zip(photos, prints, strict=True) if not model.has_seen(p, own)]
     if not unseen:
         raise DataError(
             f"The model was trained or chosen on all {len(photos):,} of these photos. Score it on others."

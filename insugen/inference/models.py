@@ -8,6 +8,7 @@ from typing import Literal, TypeVar
 
 from torch import nn
 
+from insugen import limits
 from insugen.dataset import Instance
 from insugen.detector import tiling
 from insugen.detector.base import Config
@@ -24,11 +25,13 @@ from insugen.training.store import CARD_FILE, StoredModel
 _Network = TypeVar("_Network", bound=nn.Module)
 
 
-def open_model(folder: str | Path, tile: int | None = None) -> DetectorModel | GanModel:
+def open_model(
+    folder: str | Path, tile: bool = False, tile_size: int | None = None
+) -> DetectorModel | GanModel:
     stored = StoredModel.open(absolute(folder))
-    if stored.kind == "gan" and tile is not None and tile is not False:
+    if stored.kind == "gan" and (tile or tile_size):
         raise UsageError("--tile is for detectors, and this model is a GAN.")
-    return GanModel(stored) if stored.kind == "gan" else DetectorModel(stored, tile)
+    return GanModel(stored) if stored.kind == "gan" else DetectorModel(stored, tile, tile_size)
 
 
 def _loaded(stored: StoredModel, make: Callable[[], _Network]) -> _Network:
@@ -52,20 +55,17 @@ class GanModel:
 
 
 class DetectorModel:
-    """`tile` is a side in pixels, or 0 or True for the usual one. A model trained on tiles uses them."""
+    """A model that was trained on tiles uses them unasked."""
 
     kind: Literal["detector"] = "detector"
 
-    def __init__(self, stored: StoredModel, tile: int | None) -> None:
+    def __init__(self, stored: StoredModel, tile: bool, tile_size: int | None) -> None:
         self.stored = stored
         self.network = _loaded(stored, lambda: build(Config(**stored.config), None))
         config = self.network.config
         self.classes, self.oriented = tuple(config.classes), tuple(config.oriented)
-        if tile is None or tile is False:
-            self.tile = config.tile
-        else:
-            self.tile = (config.tile or 2 * config.size) if tile in (0, 1) else tile
-        check_number("tile", self.tile, 32, 32_000, whole=True)
+        check_number("tile-size", tile_size, 32, limits.SIDE, whole=True)
+        self.tile = tile_size or config.tile or (2 * config.size if tile else None)
 
     def find(self, pixels: Pixels, zoom: float = 1) -> list[Instance]:
         """`zoom` says how far `pixels` have been reduced already."""

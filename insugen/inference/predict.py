@@ -31,7 +31,8 @@ def predict(
     photos: str | Path,
     out: str | Path,
     *,
-    tile: int | None = None,
+    tile: bool = False,
+    tile_size: int | None = None,
     min_score: float = 0.25,
     format: str | None = None,
     image_format: str | None = None,
@@ -39,12 +40,12 @@ def predict(
 ) -> Result:
     """Write `photos`, a folder or one file, as a dataset labelled by `model`.
 
-    `tile` is True, or the tiles' side in pixels. `options` are those of `insugen.jobs.options.Options`.
+    `options` are the fields of `insugen.jobs.options.Options`.
     """
     check_number("min-score", min_score, 0, 1)
     shared = Options.of(options)
     check_apart(absolute(out), [absolute(photos), absolute(model)])
-    loaded = open_model(model, tile)
+    loaded = open_model(model, tile, tile_size)
     dataset = replace(load_photos(photos), classes=loaded.classes)
     with one_thread_each():
         return run(

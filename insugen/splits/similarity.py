@@ -12,6 +12,7 @@ from insugen.images import Pixels
 SIDE = 64
 NEAR = 0.6  # `likeness` from which two photos count as near-duplicates
 
+_COPY = 0.8  # the correlation of two imprints from which one photo is a copy of the other
 _BLACK = 3  # grey levels
 _MARGIN = 10  # pixels of the thumbnail by which a neighbouring frame may be shifted
 _TERMS = 8  # cosine terms each way in the coarse descriptor
@@ -86,3 +87,22 @@ def candidates(descriptors: Sequence[np.ndarray]) -> Iterator[tuple[int, int, in
                 )
                 scores[photos - start, best] = -1
         yield from sorted(found)
+
+
+def imprint(signature: np.ndarray) -> np.ndarray:
+    """A (24, 24) int8 digest that tells a resized or recompressed copy, yet hardly shows the photo."""
+    return (
+        cv2.resize(signature.astype(np.float32), (24, 24), interpolation=cv2.INTER_AREA)
+        .round()
+        .astype(np.int8)
+    )
+
+
+def unit_rows(imprints: np.ndarray) -> np.ndarray:
+    rows = imprints.reshape(len(imprints), -1).astype(np.float32)
+    return rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-6)
+
+
+def is_copy(one: np.ndarray, known: np.ndarray) -> bool:
+    """Whether an imprint is among the `unit_rows` of known ones, flipped or not."""
+    return bool((known @ unit_rows(np.array([flipped(one, n) for n in range(len(_FLIPS))])).T).max() >= _COPY)

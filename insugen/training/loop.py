@@ -26,11 +26,12 @@ from insugen.parallel import core_count
 from insugen.report import parts
 from insugen.report.chart import line_chart
 from insugen.training import store
+from insugen.training.pool import Ready
 from insugen.training.stream import Stream
 
 _VALIDATIONS = (0.1, 0.25, 0.45, 0.65, 0.8, 0.9, 1.0)  # shares of the budget; the best comes late
 _LOG_POINTS = 100
-_CHECKPOINT_SECONDS = 60
+_CHECKPOINT_SECONDS, _VALIDATION_SECONDS = 60, 900  # at the most
 
 
 class Task(Protocol):
@@ -145,6 +146,7 @@ class Training:
     budget: Budget
     folder: OutputFolder
     card: dict[str, Any]  # model.json
+    seen: Sequence[Ready]  # the training and validation photos
     summary: Sequence[tuple[str, str]] = ()
     jobs: int | None = None
     state: State = field(default_factory=State)
@@ -157,6 +159,11 @@ class Training:
             return State(**finished)
         if checkpoint.exists():
             self.state = State(**store.restore(checkpoint, self.task.networks, self.task.optimizers))
+        self.folder.write({store.IMPRINTS_FILE: store.imprints_file(self.seen)})
+        digests = {
+            digest for ready in self.seen for digest in (ready.photo.identity, ready.photo.group) if digest
+        }
+        self.card |= {"training": {}, "photos": sorted(digests)}
         hold_freed_memory()
         with progress.bar(title, 1, counts=False) as update:
             for done, text in self._steps():
@@ -167,7 +174,7 @@ class Training:
 
     def _steps(self) -> Iterator[tuple[float, str]]:
         state, budget, recent = self.state, self.budget, defaultdict[str, list[float]](list)
-        start, saved = time.monotonic() - state.seconds, -math.inf
+        start, saved, validated = time.monotonic() - state.seconds, -math.inf, state.seconds
         done = budget.spent(state.steps, state.seconds)
         source = batches(self.task, self.stream, budget.batch, state.steps, self.jobs)
         while done < 1:
@@ -188,7 +195,11 @@ class Training:
             if int(done * _LOG_POINTS) > int(before * _LOG_POINTS):
                 self._log("losses", {name: sum(values) / len(values) for name, values in recent.items()})
                 recent.clear()
-            validates = any(before < mark <= done for mark in _VALIDATIONS)
+            validates = (
+                any(before < mark <= done for mark in _VALIDATIONS)
+                or state.seconds > validated + _VALIDATION_SECONDS
+            )
+            validated = state.seconds if validates else validated
             if validates or state.seconds > saved + _CHECKPOINT_SECONDS:
                 self._save(validates, last=done == 1)
                 saved = state.seconds

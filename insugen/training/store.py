@@ -4,22 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import orjson
 import safetensors
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from insugen.dataset import Photo
 from insugen.errors import DataError, Fault, UsageError
 from insugen.formats.listing import STATE_FOLDER
 from insugen.formats.sheets import expecting_structure
+from insugen.splits import similarity
+from insugen.splits.groups import Fingerprint
 from insugen.textfiles import read_json
+from insugen.training.pool import Ready
 
 MODEL_VERSION = 1
 CARD_FILE, WEIGHTS_FILE, LOG_FILE = "model.json", "model.safetensors", "metrics.jsonl"
+IMPRINTS_FILE = "photos.safetensors"
 CHECKPOINT_FILE = f"{STATE_FOLDER}/checkpoint.safetensors"
 
 
@@ -31,6 +38,11 @@ def _packed(tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) 
 
 def weights_file(model: nn.Module) -> bytes:
     return _packed(model.state_dict())
+
+
+def imprints_file(photos: Sequence[Ready]) -> bytes:
+    imprints = [similarity.imprint(similarity.signature(ready.sample().picture.pixels)) for ready in photos]
+    return _packed({"imprints": torch.from_numpy(np.array(imprints))})
 
 
 def checkpoint_file(networks: nn.Module, optimizers: Sequence[torch.optim.Optimizer], state: Any) -> bytes:
@@ -87,6 +99,25 @@ class StoredModel:
                 return StoredModel(folder, card["kind"], dict(card["config"]), frozenset(card["photos"]))
         except Fault as fault:
             raise DataError(f"{folder / CARD_FILE} is damaged: {fault.cause}.") from None
+
+    def has_seen(self, photo: Photo, found: Fingerprint) -> bool:
+        """By its bytes, by the photo that insugen made it from, or by its looks."""
+        if {found.digest, photo.identity, photo.group} & self.seen:
+            return True
+        return found.signature is not None and similarity.is_copy(
+            similarity.imprint(found.signature), self._imprints
+        )
+
+    @cached_property
+    def _imprints(self) -> np.ndarray:
+        try:
+            return similarity.unit_rows(
+                safetensors.torch.load_file(self.folder / IMPRINTS_FILE)["imprints"].numpy()
+            )
+        except (OSError, KeyError, safetensors.SafetensorError):
+            raise DataError(
+                f"{self.folder / IMPRINTS_FILE} is missing or damaged, so seen photos cannot be told."
+            ) from None
 
     def load_into(self, model: nn.Module) -> None:
         try:

@@ -24,13 +24,6 @@ def run_description(command: str, source: Source, budget: Budget, settings: dict
     return run_header(command) | {"format_version": MODEL_VERSION, "options": options} | source.description()
 
 
-def model_card(
-    run: dict[str, Any], kind: str, config: dict[str, Any], photos: Sequence[Ready]
-) -> dict[str, Any]:
-    seen = {digest for ready in photos for digest in (ready.photo.identity, ready.photo.group) if digest}
-    return run | {"kind": kind, "config": config, "training": {}, "photos": sorted(seen)}
-
-
 def data_summary(source: Source, photos: Sequence[Ready]) -> list[tuple[str, str]]:
     origins = Counter[str](i.origin for r in photos for i in r.photo.instances if i.label in source.strings)
     outlines = [("Outlines", by_origin(origins))] * bool(origins)
