@@ -6,6 +6,8 @@ from helpers import ROOT, put, put_photo, voc
 
 from insugen.scenes import draw_scene
 
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # as the command line does, before torch is imported
+
 
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path_factory, monkeypatch):

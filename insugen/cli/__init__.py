@@ -32,6 +32,8 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         # The workers use every core already. This must be set before NumPy is imported.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        # Torch's threads would spin while they wait, and crawl as soon as anything else runs.
+        os.environ.setdefault("OMP_WAIT_POLICY", "passive")
         try:
             return super().invoke(ctx)
         except InsugenError as error:
