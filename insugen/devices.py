@@ -6,8 +6,11 @@ import ctypes
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import torch
+
+_Network = TypeVar("_Network", bound=torch.nn.Module)
 
 
 def best_device() -> torch.device:
@@ -43,3 +46,9 @@ def one_thread_each() -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(threads)
+
+
+def placed(network: _Network) -> _Network:
+    """On the best device, in the memory order that convolutions are fastest in."""
+    module: Any = network  # torch's annotations lack this pair of arguments
+    return module.to(best_device(), memory_format=torch.channels_last)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -28,8 +29,8 @@ class FasterRcnn(Detector):
         super().__init__(config)
         self.encoder = Encoder(config.architecture, (16,), weights)
         # Only its two stages are used: the encoder normalises, and pictures come at their final size.
-        features = nn.Identity()
-        features.out_channels = self.encoder.channels[0]  # type: ignore[assignment]
+        features: Any = nn.Identity()
+        features.out_channels = self.encoder.channels[0]
         stages = FasterRCNN(
             features,
             len(config.classes) + 1,

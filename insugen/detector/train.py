@@ -19,7 +19,7 @@ from insugen.detector import tiling
 from insugen.detector.base import Config, Detector
 from insugen.detector.faster_rcnn import FasterRcnn
 from insugen.detector.oriented import Oriented
-from insugen.devices import autocast, best_device
+from insugen.devices import autocast, best_device, placed
 from insugen.errors import check_choice, check_number
 from insugen.formats.listing import absolute
 from insugen.jobs.folder import open_output
@@ -128,7 +128,7 @@ def _size_notes(photos: Sequence[Ready], size: int, tile: float | None) -> list[
 
 
 def build(config: Config, weights: str | Path | None) -> Detector:
-    return MODELS[config.model](config, weights).to(best_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return placed(MODELS[config.model](config, weights))
 
 
 class DetectorTask:

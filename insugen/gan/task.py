@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import l1_loss, softplus
 
-from insugen.devices import autocast, best_device
+from insugen.devices import autocast, best_device, placed
 from insugen.gan.base import Attempt, Painter
 from insugen.gan.config import Config
 from insugen.gan.insulator_gan import BETAS, InsulatorGan
@@ -27,8 +27,7 @@ _MOST_DISCRIMINATOR_RATE = 4e-4
 
 
 def build(config: Config, weights: str | Path | None) -> Painter:
-    painter = Overlay(config, weights) if config.architecture else InsulatorGan(config)
-    return painter.to(best_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return placed(Overlay(config, weights) if config.architecture else InsulatorGan(config))
 
 
 class GanTask:
