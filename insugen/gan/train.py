@@ -151,8 +151,8 @@ def expected_time(config: Config, budget: Budget) -> str:
         start = time.monotonic()
         square @ square
         times.append(time.monotonic() - start)
-    # The backward pass doubles the forward one, and the discriminators and normalisation add about a half.
-    step = 4.5 * counter.get_total_flops() * config.g_steps * min(times) / (2 * 1024**3)
+    # Measured: with the backward pass, discriminators and normalisation, a step costs nine forward passes.
+    step = 9 * counter.get_total_flops() * config.g_steps * min(times) / (2 * 1024**3)
     whole = (
         f", so {budget.steps:,} steps take about {budget.steps * step / 3600:,.1f} hours"
         if budget.steps
