@@ -152,7 +152,7 @@ def encode_jpeg_planes(luma: Pixels, blue: Pixels, red: Pixels) -> bytes:
 
 
 def encode_png(pixels: Pixels) -> bytes:
-    """ISA-L deflates six times as fast as the zlib in OpenCV and Pillow, to the same size."""
+    """ISA-L deflates six times as fast as the zlib in OpenCV, to the same size."""
     height, width = pixels.shape[:2]
     rows = pixels.reshape(height, -1)
     filtered = np.empty((height, rows.shape[1] + 1), np.uint8)

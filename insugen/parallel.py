@@ -56,7 +56,7 @@ def parallel_map(
 
     # Freeing one large block teaches glibc to reuse memory, instead of mapping each picture afresh.
     np.empty(_LARGE_BLOCK, np.uint8)
-    with _single_threaded_opencv():
+    with single_threaded_opencv():
         if workers < 2:
             yield from map(function, items)
             return
@@ -83,7 +83,7 @@ def parallel_map(
 
 
 @contextmanager
-def _single_threaded_opencv() -> Iterator[None]:
+def single_threaded_opencv() -> Iterator[None]:
     """Its own threads would compete with the workers, and do not survive a fork."""
     threads = cv2.getNumThreads()
     cv2.setNumThreads(1)

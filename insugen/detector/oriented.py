@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -17,12 +16,11 @@ from insugen.detector import votes
 from insugen.detector.base import Config, Detector
 from insugen.geometry import Size
 from insugen.operators.sample import Sample
-from insugen.training.backbone import Encoder, Pyramid, conv_block
+from insugen.training.backbone import Encoder, Pyramid, conv_block, fine_tuning
 from insugen.training.loop import warm_cosine
 
 _WIDTH = 64
 _LEARNING_RATE = 3e-3
-_ENCODER_SHARE = 0.4  # of the learning rate
 
 
 class Oriented(Detector):
@@ -71,11 +69,7 @@ class Oriented(Detector):
         }
 
     def optimizer(self, learning_rate: float | None) -> torch.optim.Optimizer:
-        rate = learning_rate or _LEARNING_RATE
-        own = [p for part in (self.pyramid, self.context, self.head) for p in part.parameters()]
-        encoder = [parameter for parameter in self.encoder.parameters() if parameter.requires_grad]
-        groups: list[dict[str, Any]] = [{"params": own}, {"params": encoder, "lr": rate * _ENCODER_SHARE}]
-        return torch.optim.AdamW(groups, rate, weight_decay=0.03, fused=True)
+        return fine_tuning(self, self.encoder, learning_rate or _LEARNING_RATE)
 
     def learning_share(self, done: float) -> float:
         return warm_cosine(done)

@@ -31,7 +31,7 @@ from insugen.operators.sample import Sample
 from insugen.report.parts import Sheet, tile_of
 from insugen.training.backbone import architecture_of
 from insugen.training.loop import Budget, Training, as_batch, set_learning_rates
-from insugen.training.pool import Ready
+from insugen.training.pool import Ready, network_zoom
 from insugen.training.source import MULTIPLE, Source
 from insugen.training.stream import Stream
 from insugen.training.trained import Trained, data_summary, run_description
@@ -116,7 +116,7 @@ def config_for(model: str, backbone: str | Path, size: int, data: Source, photos
 def _size_notes(photos: Sequence[Ready], size: int, tile: float | None) -> list[str]:
     sizes = defaultdict(list)
     for ready in photos:
-        zoom = size / min(tile or np.inf, max(ready.photo.size))
+        zoom = network_zoom(ready.photo.size, size, tile)
         for instance in ready.photo.instances:
             sizes[instance.label].append(instance.polygon.area**0.5 * zoom)
     return [

@@ -35,7 +35,7 @@ class Config:
     stroke: int = 2
 
 
-# L1 at 100, as in pix2pix: at the paper's 1, a short training does not even learn to repaint the photo.
+# L1 is weighted 100, as in pix2pix.
 _SMALL = Config(
     size=256, width=16, residuals=4, discriminator_width=16, l1_weight=100, learning_rate=4e-4, batch=4
 )

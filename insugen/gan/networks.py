@@ -13,7 +13,7 @@ from insugen.gan.config import Config
 
 
 def _normalised(convolution: nn.Conv2d | nn.ConvTranspose2d, slope: float = 0) -> nn.Sequential:
-    # One group a channel is instance normalisation, with faster kernels.
+    # One group a channel is instance normalisation.
     norm = nn.GroupNorm(convolution.out_channels, convolution.out_channels, affine=False)
     return nn.Sequential(convolution, norm, nn.LeakyReLU(slope))
 

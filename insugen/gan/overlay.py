@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
@@ -28,7 +27,7 @@ from insugen.operators.effects import Plane, Warp
 from insugen.operators.sample import Sample
 from insugen.outlines.magenta import MAGENTA, draw
 from insugen.outlines.painting import Painting
-from insugen.training.backbone import Encoder, Pyramid, conv_block
+from insugen.training.backbone import Encoder, Pyramid, conv_block, fine_tuning
 from insugen.training.loop import warm_cosine
 
 _STRIDE = 4
@@ -102,11 +101,7 @@ class Overlay(Painter):
         return Attempt(photo, _stroked(photo, found[:, :1]), _stroked(photo, truth[:, :1]), losses)
 
     def optimizer(self) -> torch.optim.Optimizer:
-        rate = self.config.learning_rate
-        own = [p for name, p in self.named_parameters() if not name.startswith("encoder.")]
-        encoder = [parameter for parameter in self.encoder.parameters() if parameter.requires_grad]
-        groups: list[dict[str, Any]] = [{"params": own}, {"params": encoder, "lr": 0.4 * rate}]
-        return torch.optim.AdamW(groups, rate, weight_decay=0.03, fused=True)
+        return fine_tuning(self, self.encoder, self.config.learning_rate)
 
     def learning_share(self, done: float) -> float:
         return warm_cosine(done)

@@ -32,9 +32,12 @@ from insugen.training.source import Source
 from insugen.training.stream import Stream
 from insugen.training.trained import Trained, data_summary, run_description
 
-_NETWORK = ("size", "width", "stages", "samples", "levels")
 _SETTINGS = (
-    *_NETWORK,
+    "size",
+    "width",
+    "stages",
+    "samples",
+    "levels",
     "g_steps",
     "d_steps",
     "l1_weight",

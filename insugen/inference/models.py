@@ -20,6 +20,7 @@ from insugen.gan import task as gan
 from insugen.gan.config import Config as GanConfig
 from insugen.geometry import Size
 from insugen.images import Pixels
+from insugen.training.pool import network_zoom
 from insugen.training.store import CARD_FILE, StoredModel
 
 _Network = TypeVar("_Network", bound=nn.Module)
@@ -76,4 +77,4 @@ class DetectorModel:
 
     def zoom_for(self, size: Size) -> float:
         """How far a photo can be reduced without the network seeing less."""
-        return min(1.0, self.network.config.size / min(self.tile or max(size), max(size)))
+        return min(1.0, network_zoom(size, self.network.config.size, self.tile))

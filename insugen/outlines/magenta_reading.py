@@ -107,7 +107,10 @@ class _Cluster:
         concave = _unlike([shape for shape in shapes if shape.area < 0.97 * shape.convex_hull.area])
         convex = [*found, *pairs, *self._judge(_distinct(larger))]
         # Convex ones alone first: the outer edge of a whole tangle is a trap that the search cannot leave.
-        return max(_choose(convex), _choose(convex + self._judge(concave, concave=True)), key=_worth)
+        readings = [_choose(convex)]
+        if others := self._judge(concave, concave=True):
+            readings.append(_choose(convex + others))
+        return max(readings, key=_worth)
 
     def _seeds(self) -> Iterator[Outline]:
         """Enclosed cells and whole pieces of stroke, each with its edge moved to the stroke's middle."""

@@ -15,6 +15,7 @@ from insugen.errors import Fault, UsageError
 from insugen.textfiles import read_json
 
 MEAN, SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_ENCODER_SHARE = 0.4  # of the learning rate
 
 
 def architecture_of(backbone: str | Path) -> str:
@@ -77,6 +78,16 @@ class Encoder(nn.Module):
     def forward(self, pictures: Tensor) -> list[Tensor]:
         normalised = (pictures.float() - self.get_buffer("mean")) / self.get_buffer("spread")
         return self.layers(normalised.contiguous(memory_format=torch.channels_last))
+
+
+def fine_tuning(network: nn.Module, encoder: Encoder, rate: float) -> torch.optim.Optimizer:
+    """The optimizer for a network whose `encoder` has less to learn than the rest."""
+    pretrained = set(encoder.parameters())
+    groups: list[dict[str, Any]] = [
+        {"params": [p for p in network.parameters() if p not in pretrained]},
+        {"params": [p for p in encoder.parameters() if p.requires_grad], "lr": rate * _ENCODER_SHARE},
+    ]
+    return torch.optim.AdamW(groups, rate, weight_decay=0.03, fused=True)
 
 
 def conv_block(inputs: int, outputs: int, kernel: int = 3, dilation: int = 1) -> nn.Sequential:

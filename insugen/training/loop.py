@@ -11,7 +11,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Protocol
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -22,7 +21,7 @@ from insugen.errors import InsugenError, check_number, counted
 from insugen.formats.provenance import manifest_file, run_file
 from insugen.jobs.folder import OutputFolder
 from insugen.operators.sample import Sample
-from insugen.parallel import core_count
+from insugen.parallel import core_count, single_threaded_opencv
 from insugen.report import parts
 from insugen.report.chart import line_chart
 from insugen.training import store
@@ -112,9 +111,7 @@ def batches(
     workers = (
         0 if task.device.type == "cpu" or sys.platform != "linux" else min((jobs or core_count()) - 1, 12)
     )
-    threads = cv2.getNumThreads()
-    cv2.setNumThreads(1)
-    try:
+    with single_threaded_opencv():
         for batch in torch.utils.data.DataLoader(
             _Batches(task, stream, size),
             batch_size=None,
@@ -123,8 +120,6 @@ def batches(
             multiprocessing_context="fork" if workers else None,
         ):
             yield {name: tensor.to(task.device) for name, tensor in batch.items()}
-    finally:
-        cv2.setNumThreads(threads)
 
 
 def time_steps(task: Task, stream: Stream, batch: int, jobs: int | None) -> float:

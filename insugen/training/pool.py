@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from insugen import progress
 from insugen.dataset import Photo
 from insugen.errors import UNREADABLE, DataError, Fault, Problem, counted
+from insugen.geometry import Size
 from insugen.jobs.options import Options
 from insugen.operators.picture import StoredPicture
 from insugen.operators.recipe import Recipe
@@ -29,11 +30,16 @@ class Ready:
         return self.kept or Sample(StoredPicture(self.photo.read()), self.photo.instances).reduced(self.zoom)
 
 
+def network_zoom(photo: Size, size: int, tile: float | None) -> float:
+    """The scale at which a network of `size` sees a photo, or its tiles."""
+    return size / min(tile or max(photo), max(photo))
+
+
 def zoom_for(recipe: Recipe, size: int) -> Callable[[Photo], float]:
     """How far a photo can shrink before `recipe`, if the result is to be `size` pixels across."""
     if not all(step.operator.zooms for variant in recipe.variants for step in variant.steps):
         return lambda photo: 1.0
-    return lambda photo: min(1.0, size / min(recipe.tile_size() or max(photo.size), max(photo.size)))
+    return lambda photo: min(1.0, network_zoom(photo.size, size, recipe.tile_size()))
 
 
 def make_ready(
