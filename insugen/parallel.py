@@ -7,32 +7,75 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import (
+    FIRST_COMPLETED,
     BrokenExecutor,
     Executor,
     Future,
     ProcessPoolExecutor,
     ThreadPoolExecutor,
-    as_completed,
+    wait,
 )
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
 
 import cv2
 import numpy as np
 
 from insugen.errors import InsugenError
+from insugen.geometry import Size
 
 T = TypeVar("T")
 R = TypeVar("R")
 
+QUEUED = 4  # chunks under way for each worker
 _LARGE_BLOCK = 32_000_000  # just under the largest that glibc adapts to
+_LARGE_PICTURE = 6_000_000  # pixels
+_BYTES_PER_PIXEL = 16  # a worker's peak: about five copies of its picture
 _inherited: Callable[[int], list[Any]]
+
+
+class Workers(Protocol):
+    """This machine's cores, or a cluster. On a cluster, functions and items must pickle."""
+
+    def seeing(self, *files: Path) -> Workers:
+        """The same workers, once they are known to see these files."""
+
+    def map(
+        self, function: Callable[[T], R], items: Sequence[T], chunk: int = 1, in_order: bool = True
+    ) -> Generator[R, None, None]: ...
+
+
+@dataclass(frozen=True)
+class Cores:
+    jobs: int | None = None
+    threads: bool = False
+
+    def seeing(self, *files: Path) -> Cores:
+        return self
+
+    def map(
+        self, function: Callable[[T], R], items: Sequence[T], chunk: int = 1, in_order: bool = True
+    ) -> Generator[R, None, None]:
+        return parallel_map(function, items, self.jobs, chunk, self.threads, in_order)
 
 
 def core_count() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def jobs_for(sizes: Iterable[Size], jobs: int | None) -> int | None:
+    """For large pictures, no more workers than there are cores, or than fit in half the free memory."""
+    pixels = max((width * height for width, height in sizes), default=0)
+    if pixels < _LARGE_PICTURE:
+        return jobs
+    import psutil
+
+    fitting = psutil.virtual_memory().available // 2 // (pixels * _BYTES_PER_PIXEL)
+    return max(1, min(jobs or core_count(), core_count(), fitting))
 
 
 def parallel_map(
@@ -54,32 +97,40 @@ def parallel_map(
     def work(start: int) -> list[R]:
         return [function(item) for item in items[start : start + chunk]]
 
-    # Freeing one large block teaches glibc to reuse memory, instead of mapping each picture afresh.
-    np.empty(_LARGE_BLOCK, np.uint8)
+    reuse_freed_memory()
     with single_threaded_opencv():
         if workers < 2:
             yield from map(function, items)
             return
         executor, task = _pool(work, workers, threads)
-        running: list[Future[list[R]]] = []
-
-        def next_result() -> list[R]:
-            running.remove(future := running[0] if in_order else next(as_completed(running)))
-            return future.result()
-
         try:
-            for start in starts:
-                running.append(executor.submit(task, start))
-                if len(running) > 4 * workers:
-                    yield from next_result()
-            while running:
-                yield from next_result()
+            futures = (executor.submit(task, start) for start in starts)
+            yield from gathered(futures, lambda: QUEUED * workers, in_order)
         except BrokenExecutor:
             raise InsugenError(
                 "A worker was killed, perhaps for memory. Run again with fewer --jobs."
             ) from None
         finally:
             executor.shutdown(cancel_futures=True)
+
+
+def gathered(futures: Iterator[Future[list[R]]], room: Callable[[], int], in_order: bool) -> Iterator[R]:
+    """The futures' results. A future is drawn only while there is `room`, which is asked every second."""
+    running: list[Future[list[R]]] = []
+    while True:
+        most = room()
+        while len(running) < most and (future := next(futures, None)):
+            running.append(future)
+        if not running:
+            return
+        for future in wait(running[:1] if in_order else running, 1, FIRST_COMPLETED).done:
+            running.remove(future)
+            yield from future.result()
+
+
+def reuse_freed_memory() -> None:
+    """Freeing one large block teaches glibc to reuse memory, instead of mapping each picture afresh."""
+    np.empty(_LARGE_BLOCK, np.uint8)
 
 
 @contextmanager

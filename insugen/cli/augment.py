@@ -12,6 +12,7 @@ from insugen.cli import options
 @options.recipe("A built-in recipe or a YAML file.", required=True)
 @options.label_format()
 @options.shared
+@options.scheduler
 def augment(**given: Any) -> None:
     """Write variants of every photo, with tight labels.
 

@@ -17,6 +17,7 @@ from insugen.cli import options
 @click.option("--stroke", type=int, default=2, help="The line's width, in pixels.")
 @options.recipe("Augment the photos before drawing.")
 @options.shared
+@options.scheduler
 def build_pairs(**given: Any) -> None:
     """Pair each photo with its strings outlined in magenta.
 

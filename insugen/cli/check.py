@@ -17,6 +17,7 @@ _GROUPS_SHOWN = 10
 @options.group_by
 @options.reading
 @options.jobs
+@options.scheduler
 def check(as_json: bool, **given: Any) -> None:
     """Audit a dataset without changing it.
 

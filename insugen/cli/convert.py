@@ -11,6 +11,7 @@ from insugen.cli import options
 @options.out
 @options.label_format()
 @options.shared
+@options.scheduler
 def convert(**given: Any) -> None:
     """Write a dataset in another label format.
 

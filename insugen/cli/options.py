@@ -31,6 +31,9 @@ def choice(name: str, values: tuple[str, ...], help: str, default: bool = True, 
 source = click.argument("source", metavar="SRC")
 out = click.option("-o", "--out", required=True, metavar="OUT", help="The output folder.")
 jobs = click.option("--jobs", type=int, metavar="N", help="Workers. [default: all cores]")
+scheduler = click.option(
+    "--scheduler", metavar="ADDRESS", help="Do the photos on this Dask cluster. Needs the extra `cluster`."
+)
 group_by = click.option("--group-by", metavar="folder|time|PATTERN", help="Such photos belong in one split.")
 seed = click.option("--seed", type=int, default=0, help="Seed of every random choice.")
 overwrite = click.option(

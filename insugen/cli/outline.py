@@ -12,6 +12,7 @@ from insugen.cli import options
 @options.out
 @options.label_format("the source's if it holds outlines, else coco", choices.OUTLINE_FORMATS)
 @options.shared
+@options.scheduler
 def outline(**given: Any) -> None:
     """Recover the strings' outlines, to review and correct.
 

@@ -15,6 +15,7 @@ from insugen.cli import options
 @options.label_format("coco")
 @options.skip_bad
 @options.jobs
+@options.scheduler
 @options.overwrite
 def predict(**given: Any) -> None:
     """Label photos with a trained model. Needs the extra `train`.

@@ -18,6 +18,7 @@ from insugen.cli import options
 @click.option("--expand-test", is_flag=True, help="Expand the test photos too, at every angle.")
 @options.label_format()
 @options.shared
+@options.scheduler
 def rotation_sweep(**given: Any) -> None:
     """Write level training sets, and test sets at every angle.
 

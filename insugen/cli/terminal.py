@@ -67,6 +67,8 @@ def print_tables(tables: Sequence[Table]) -> None:
 
 
 def print_training(trained: Trained, source: str, out: str) -> None:
+    if not trained.leader:
+        return
     print_problems(
         [problem for problem in trained.problems if problem.severity != "repaired"], _WARNINGS_SHOWN
     )

@@ -17,7 +17,7 @@ from insugen.detector.base import Config, Detector
 from insugen.geometry import Size
 from insugen.operators.sample import Sample
 from insugen.training.backbone import Encoder, Pyramid, conv_block, fine_tuning
-from insugen.training.loop import warm_cosine
+from insugen.training.task import warm_cosine
 
 _WIDTH = 64
 _LEARNING_RATE = 3e-3

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -22,18 +21,20 @@ from insugen.detector.oriented import Oriented
 from insugen.devices import autocast, best_device, placed
 from insugen.errors import check_choice, check_number
 from insugen.formats.listing import absolute
-from insugen.jobs.folder import open_output
 from insugen.jobs.options import Options
 from insugen.jobs.planning import read_source
 from insugen.metrics.precision import SURE, Case, class_precisions
 from insugen.operators.recipe import Recipe
 from insugen.operators.sample import Sample
 from insugen.report.parts import Sheet, tile_of
+from insugen.training import ranks
 from insugen.training.backbone import architecture_of
-from insugen.training.loop import Budget, Training, as_batch, set_learning_rates
+from insugen.training.keeper import open_keeper
+from insugen.training.loop import Training
 from insugen.training.pool import Ready, network_zoom
 from insugen.training.source import MULTIPLE, Source
 from insugen.training.stream import Stream
+from insugen.training.task import Budget, as_batch, set_learning_rates
 from insugen.training.trained import Trained, data_summary, run_description
 
 MODELS = {"oriented": Oriented, "faster-rcnn": FasterRcnn}
@@ -68,15 +69,16 @@ def train_detector(
     size, backbone = checked(model, size, backbone)
     if epochs is None and minutes is None:
         epochs, minutes = _DEFAULT_EPOCHS, _DEFAULT_MINUTES
-    with progress.shown(shared.progress):
+    with ranks.joined(), progress.shown(shared.progress and ranks.is_leader()):
         data = Source.of(read_source(source, out, shared), recipe, shared)
         data.require_training_labels()
         budget = Budget.of(epochs, minutes, BATCH if batch is None else batch, len(data.photos("train")))
         settings = {"model": model, "size": size, "backbone": architecture_of(backbone)}
         settings |= {"pretrained": pretrained, "learning_rate": learning_rate}
         run = run_description("train-detector", data, budget, settings)
-        with open_output(out, run, shared.overwrite) as folder:
-            photos = data.ready(size, "train", "val")
+        with open_keeper(out, run, shared.overwrite) as keeper:
+            with data.sam_first():
+                photos = data.ready(size, "train", "val")
             training = [ready for ready in photos if ready.photo.split == "train"]
             for note in _size_notes(training, size, data.recipe.tile_size()):
                 data.notes.append(note)
@@ -87,9 +89,9 @@ def train_detector(
                 config, backbone if pretrained else None, learning_rate, validation, shared.seed
             )
             stream = Stream(training, config.classes, data.recipe, data.canvas(size), shared.seed)
-            card, lines = run | {"kind": "detector", "config": asdict(config)}, data_summary(data, photos)
-            state = Training(task, stream, budget, folder, card, photos, lines, shared.jobs).run("Training")
-    return Trained(out, state, lines, data.dataset.problems)
+            lines = data_summary(data, photos)
+            state = Training(task, stream, budget, keeper, photos, lines, shared.jobs).run("Training")
+        return Trained(out, state, lines, data.dataset.problems)
 
 
 def checked(model: str, size: int, backbone: str | Path | None) -> tuple[int, str | Path]:
@@ -132,6 +134,8 @@ def build(config: Config, weights: str | Path | None) -> Detector:
 
 
 class DetectorTask:
+    kind = "detector"
+
     def __init__(
         self,
         config: Config,
@@ -141,8 +145,9 @@ class DetectorTask:
         seed: int,
     ) -> None:
         torch.manual_seed(seed)
-        self.device = best_device()
+        self.config, self.device = config, best_device()
         self.model = self.networks = build(config, weights)
+        self._losses = ranks.averaging(self.model, self.model.losses)
         self.optimizers: Sequence[torch.optim.Optimizer] = [self.model.optimizer(learning_rate)]
         self._validation = Random(0).sample(validation, min(len(validation), _MOST_VALIDATED))
 
@@ -153,7 +158,7 @@ class DetectorTask:
         [optimizer] = self.optimizers
         set_learning_rates(optimizer, self.model.learning_share(done))
         with autocast(self.device):
-            losses = self.model.losses(batch)
+            losses = self._losses(batch)
         optimizer.zero_grad()
         torch.stack(list(losses.values())).sum().backward()
         torch.nn.utils.clip_grad_norm_(self.model.parameters(), 10)

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from random import Random
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,8 @@ from insugen import choices, progress
 from insugen.detector.base import Config, Detector
 from insugen.detector.train import BATCH, DetectorTask, checked, config_for
 from insugen.experiments.arms import BASE, Arm, arms
-from insugen.experiments.findings import Findings, budget_line, conclude
+from insugen.experiments.bench import Bench, Costs, train
+from insugen.experiments.findings import Findings, conclude
 from insugen.formats.provenance import run_file, run_header
 from insugen.inference.evaluation import curve_chart
 from insugen.inference.sweeping import swept
@@ -25,15 +25,11 @@ from insugen.metrics.precision import Case, sure_matches, upright_precision
 from insugen.metrics.rotation import curves
 from insugen.operators.recipe import Recipe
 from insugen.training.backbone import architecture_of
-from insugen.training.loop import Budget, Training, time_steps
+from insugen.training.loop import time_steps
 from insugen.training.pool import Ready
 from insugen.training.source import Source
-from insugen.training.store import StoredModel
 from insugen.training.stream import Stream
-from insugen.training.trained import run_description
-
-_SCORING_SHARE = 0.3  # of the time; past it, fewer test photos are scored
-_FEWEST_TESTED = 10
+from insugen.training.task import Budget
 
 
 def detector_study(
@@ -64,31 +60,20 @@ def detector_study(
             settings["step"],
             threshold,
         )
-        design, seeds = arms(data.strings, threshold), range(options.seed, options.seed + settings["seeds"])
-        plan = folder.note("plan") or bench.plan(
-            design * len(seeds), testing, 60 * settings["minutes"], settings["steps"]
-        )
-        folder.commit("plan", [], plan)
-        testing = Random(0).sample(testing, plan["photos"])
-        lines = [*data.summary(), ("Budget", budget_line(plan, len(design) * len(seeds), scored))]
-        progress.announce(lines[-1][1])
-        outcomes: dict[str, list[dict[str, Any]]] = {}
-        for seed in seeds:
-            for arm in design:
-                if folder.note(key := f"{arm.name}-seed{seed}") is None:
-                    folder.commit(key, [], bench.run(arm, seed, plan["steps"], testing, out / "models" / key))
-                outcomes.setdefault(arm.name, []).append(folder.note(key))
-        findings = conclude(outcomes, lines)
+        done = bench.conduct(arms(data.strings, threshold), testing, scored, folder, settings)
+        findings = conclude(done.outcomes, [*data.summary(), ("Budget", done.budget)])
         folder.write({"recipe.yaml": findings.recipe, "rotation.svg": str(curve_chart(findings.curves))})
         folder.write(
-            {"study.json": run_file({"plan": plan, "outcomes": outcomes}), "report.html": findings.page()}
+            {
+                "study.json": run_file({"plan": done.plan, "outcomes": done.outcomes}),
+                "report.html": findings.page(),
+            }
         )
     return findings
 
 
 @dataclass(frozen=True)
-class _Bench:
-    data: Source
+class _Bench(Bench[Arm, Ready]):
     config: Config
     weights: str | Path | None
     learning_rate: float | None
@@ -103,27 +88,19 @@ class _Bench:
         task = DetectorTask(self.config, self.weights, self.learning_rate, [], seed)
         return task, Stream(photos, self.config.classes, arm.recipe, canvas, seed)
 
-    def plan(
-        self, design: Sequence[Arm], testing: Sequence[Ready], seconds: float, steps: int | None
-    ) -> dict[str, int]:
-        """The same steps for every detector, and the test photos that there is time for."""
-        if steps:
-            return {"steps": steps, "photos": len(testing)}
+    def costs(self, design: Sequence[Arm], tests: Sequence[Ready]) -> Costs:
         start = time.monotonic()
         task, stream = self._setup(design[0], self.training, 0)
-        seconds -= 2 * (time.monotonic() - start) * len(design)  # building and saving each
+        building = time.monotonic() - start
         per_step = time_steps(task, stream, self.batch, self.data.options.jobs)
-        start = time.monotonic()
-        pictures = sum(1 for _ in self._cases(task.model.eval(), design[0], BASE, testing[:3]))
-        per_picture = (time.monotonic() - start) / pictures
-        per_photo = per_picture * sum(
-            sum(map(len, arm.tests.values())) or len(angles(self.step)) / 2 for arm in design
-        )
-        photos = min(len(testing), max(_FEWEST_TESTED, int(_SCORING_SHARE * seconds / per_photo)))
-        return {
-            "steps": max(1, int(0.95 * (seconds - photos * per_photo) / len(design) / per_step)),
-            "photos": photos,
-        }
+        middle = time.monotonic()
+        pictures = sum(1 for _ in self._cases(task.model.eval(), design[0], BASE, tests[:3]))
+        per_picture = (time.monotonic() - middle) / pictures
+        # A photo is in about one of the two classes, and a level picture is square.
+        scored = sum(sum(map(len, arm.tests.values())) or len(angles(self.step)) * 0.75 for arm in design)
+        trained = sum(4 / 3 if arm.aspect_class else 1 for arm in design)
+        fixed = time.monotonic() - start + 3 * building * len(design)
+        return Costs(fixed, per_step * trained, per_picture * scored)
 
     def run(self, arm: Arm, seed: int, steps: int, testing: Sequence[Ready], out: Path) -> dict[str, Any]:
         photos, testing = (
@@ -132,14 +109,8 @@ class _Bench:
         if not photos or not testing:
             return {}
         task, stream = self._setup(arm, photos, seed)
-        budget, data = Budget(steps, None, self.batch), replace(self.data, recipe=arm.recipe)
-        run = run_description(
-            "train-detector", data, budget, asdict(self.config) | {"rate": self.learning_rate}
-        ) | {"seed": seed}
-        with open_output(out, run, overwrite=True) as folder:
-            card = run | {"kind": "detector", "config": asdict(self.config)}
-            Training(task, stream, budget, folder, card, photos, jobs=data.options.jobs).run(arm.name)
-        StoredModel.open(out).load_into(detector := task.model.eval())
+        data, detector = replace(self.data, recipe=arm.recipe), task.model
+        train(task, stream, Budget(steps, None, self.batch), data, out, rate=self.learning_rate)
         if arm.aspect_class:
             turns = [
                 turned

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import yaml
 
-from insugen.errors import counted
 from insugen.experiments.arms import BASE, STRENGTHS
 from insugen.inference.evaluation import curve_chart, curve_lines
 from insugen.metrics.rotation import Curve
@@ -37,11 +36,6 @@ class Findings:
             charts=[curve_chart(self.curves)] if self.curves else [],
             listings=[("Recommended: recipe.yaml", self.recipe)] if self.recipe else [],
         )
-
-
-def budget_line(plan: dict[str, int], models: int, split: str) -> str:
-    steps, photos = counted(plan["steps"], "step"), counted(plan["photos"], f"{split} photo")
-    return f"{models} models of {steps} each, scored on {photos}"
 
 
 def gain_interval(without: np.ndarray, with_it: np.ndarray, truths: np.ndarray) -> tuple[float, float]:

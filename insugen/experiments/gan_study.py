@@ -11,25 +11,21 @@ from typing import Any
 
 import numpy as np
 
-from insugen import progress
 from insugen.dataset import Photo
 from insugen.devices import one_thread_each
-from insugen.experiments.findings import Findings, budget_line
+from insugen.experiments.bench import Bench, Costs, train
+from insugen.experiments.findings import Findings
 from insugen.formats.provenance import pair_options, run_file, run_header
 from insugen.gan.config import PRESETS, Config, configured
 from insugen.gan.task import GanTask
 from insugen.gan.train import config_for, ready_pairs
 from insugen.inference.paintings import UNCHANGED, PaintingScorer, open_classifier, score_table
 from insugen.jobs.folder import open_output
-from insugen.training.loop import Budget, Training, time_steps
+from insugen.training.loop import time_steps
 from insugen.training.pool import Ready
 from insugen.training.source import Source
-from insugen.training.store import StoredModel
 from insugen.training.stream import Stream
-from insugen.training.trained import run_description
-
-_SCORING_SHARE = 0.2
-_FEWEST_TESTED = 10
+from insugen.training.task import Budget
 
 
 @dataclass(frozen=True)
@@ -84,34 +80,17 @@ def gan_study(
             ready_pairs(data, base, "train"),
             PaintingScorer(data.strings, polygon, base.stroke, classifier, options),
         )
-        tests = Random(0).sample(data.photos(scored), len(data.photos(scored)))
-        seeds = range(options.seed, options.seed + settings["seeds"])
-        plan = folder.note("plan") or bench.plan(
-            design * len(seeds), tests, 60 * settings["minutes"], settings["steps"]
-        )
-        folder.commit("plan", [], plan)
-        budget = budget_line(plan, len(design) * len(seeds), scored)
-        progress.announce(budget)
-        rows: dict[Arm, list[dict[str, Any]]] = {}
-        for seed in seeds:
-            for arm in design:
-                if folder.note(key := f"{arm.name}-seed{seed}") is None:
-                    folder.commit(
-                        key,
-                        [],
-                        bench.run(arm, seed, plan["steps"], tests[: plan["photos"]], out / "models" / key),
-                    )
-                rows.setdefault(arm, []).append(folder.note(key))
-        first = rows[design[0]][0]
+        done = bench.conduct(design, data.photos(scored), scored, folder, settings)
+        first = done.outcomes[design[0].name][0]
         summary = [
             *data.summary(),
-            ("Budget", budget),
+            ("Budget", done.budget),
             *(("Note", note) for note in (*notes, *first["notes"])),
         ]
         summary += [("Features", f"IS and FID are from {first['features']}")] * bool(first["features"])
         means = {
             table: {
-                name: _mean([run["scores"]["model"] for run in rows[arm]])
+                name: _mean([run["scores"]["model"] for run in done.outcomes[arm.name]])
                 for name, arm in TABLES[table].items()
             }
             | {UNCHANGED: first["scores"][UNCHANGED]}
@@ -119,7 +98,7 @@ def gan_study(
         }
         findings = Findings(summary, [score_table(table, own_rows) for table, own_rows in means.items()])
         folder.write(
-            {"study.json": run_file({"plan": plan, "tables": means}), "report.html": findings.page()}
+            {"study.json": run_file({"plan": done.plan, "tables": means}), "report.html": findings.page()}
         )
     return findings
 
@@ -130,8 +109,7 @@ def _mean(rows: Sequence[dict[str, float | None]]) -> dict[str, float | None]:
 
 
 @dataclass(frozen=True)
-class _Bench:
-    data: Source
+class _Bench(Bench[Arm, Photo]):
     base: Config
     training: Sequence[Ready]
     scorer: PaintingScorer
@@ -151,32 +129,18 @@ class _Bench:
                 lambda _, pixels: painter.paint(pixels, square=True), tests, timed=True
             ).as_json()
 
-    def plan(
-        self, design: Sequence[Arm], tests: Sequence[Photo], seconds: float, steps: int | None
-    ) -> dict[str, int]:
-        if steps:
-            return {"steps": steps, "photos": len(tests)}
-        start, (task, stream) = time.monotonic(), self._setup(Arm(), 0)
-        per_step = time_steps(task, stream, self.base.batch, self.data.options.jobs)
+    def costs(self, design: Sequence[Arm], tests: Sequence[Photo]) -> Costs:
+        start, per_step = time.monotonic(), 0.0
+        for arm in design:
+            task, stream = self._setup(arm, 0)
+            per_step += arm.length * time_steps(task, stream, self.base.batch, self.data.options.jobs)
         middle = time.monotonic()
         self._score(task, tests[:4])
         per_photo = (time.monotonic() - middle) / len(tests[:4]) * len(design)
-        photos = min(len(tests), max(_FEWEST_TESTED, int(_SCORING_SHARE * seconds / per_photo)))
-        left = seconds - photos * per_photo - (time.monotonic() - start)
-        # A step costs about one part for the fine stage, one more with the search, and a half a sample.
-        costs = sum(arm.length * (1.3 + bool(arm.samples) * 0.6 + arm.samples / 2) / 4.4 for arm in design)
-        return {"steps": max(1, int(0.95 * left / costs / per_step)), "photos": photos}
+        return Costs(time.monotonic() - start + 3 * len(design), per_step, per_photo)
 
     def run(self, arm: Arm, seed: int, steps: int, tests: Sequence[Photo], out: Path) -> dict[str, Any]:
         task, stream = self._setup(arm, seed)
         budget = Budget(max(1, round(steps * arm.length)), None, self.base.batch)
-        run = run_description("train-gan", self.data, budget, asdict(task.config) | {"share": arm.share}) | {
-            "seed": seed
-        }
-        with open_output(out, run, overwrite=True) as folder:
-            card = run | {"kind": "gan", "config": asdict(task.config)}
-            Training(task, stream, budget, folder, card, stream.photos, jobs=self.data.options.jobs).run(
-                f"{arm.stages}/{arm.samples}/{arm.levels}"
-            )
-        StoredModel.open(out).load_into(task.model)
+        train(task, stream, budget, self.data, out, share=arm.share)
         return self._score(task, tests)

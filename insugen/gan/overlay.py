@@ -28,7 +28,7 @@ from insugen.operators.sample import Sample
 from insugen.outlines.magenta import MAGENTA, draw
 from insugen.outlines.painting import Painting
 from insugen.training.backbone import Encoder, Pyramid, conv_block, fine_tuning
-from insugen.training.loop import warm_cosine
+from insugen.training.task import warm_cosine
 
 _STRIDE = 4
 _WIDTH = 64

@@ -19,8 +19,9 @@ from insugen.gan.overlay import Overlay
 from insugen.metrics.precision import Case, rectangle_precision
 from insugen.operators.sample import Sample
 from insugen.report.parts import Sheet, tile_of
-from insugen.training.loop import as_batch, set_learning_rates
+from insugen.training import ranks
 from insugen.training.pool import Ready
+from insugen.training.task import as_batch, set_learning_rates
 
 _MOST_VALIDATED, _SHOWN = 70, 12
 _MOST_DISCRIMINATOR_RATE = 4e-4
@@ -31,19 +32,31 @@ def build(config: Config, weights: str | Path | None) -> Painter:
 
 
 class GanTask:
+    """Pictures for the report come from `spare` photos where there is no `validation`."""
+
+    kind = "gan"
+
     def __init__(
-        self, config: Config, weights: str | Path | None, validation: Sequence[Ready], seed: int
+        self,
+        config: Config,
+        weights: str | Path | None,
+        validation: Sequence[Ready],
+        seed: int,
+        spare: Sequence[Ready] = (),
     ) -> None:
         torch.manual_seed(seed)
         self.config, self.device = config, best_device()
         self.model, self.judges = build(config, weights), Discriminators(config).to(self.device)
         self.networks = nn.ModuleDict({"generator": self.model, "discriminators": self.judges})
+        self._generate = ranks.averaging(self.model, self._generator_pass)
+        self._judge = ranks.averaging(self.judges, self._discriminator_loss)
         rate = min(config.learning_rate, _MOST_DISCRIMINATOR_RATE)
         self.optimizers: Sequence[torch.optim.Optimizer] = [
             self.model.optimizer(),
             torch.optim.Adam(self.judges.parameters(), rate, BETAS, fused=True),
         ]
         self._validation = Random(0).sample(validation, min(len(validation), _MOST_VALIDATED))
+        self._spare = spare[:_SHOWN]
 
     def collate(self, samples: Sequence[Sample]) -> dict[str, Tensor]:
         return as_batch(samples, self.model.targets(samples))
@@ -54,16 +67,24 @@ class GanTask:
         self.judges.requires_grad_(False)
         for _ in range(self.config.g_steps):
             with autocast(self.device):
-                attempt = self.model.attempt(batch)
-                losses = attempt.losses | self._adversarial_losses(attempt)
+                losses, pictures = self._generate(batch)
             _descend(self.optimizers[0], torch.stack(list(losses.values())).sum())
         self.judges.requires_grad_(True)
         for _ in range(self.config.d_steps):
             with autocast(self.device):
-                real, fake = (self.judges(attempt.photo, p.detach()) for p in (attempt.real, attempt.fake))
-                losses["discriminators"] = _surprise(real, is_real=True) + _surprise(fake, is_real=False)
+                losses["discriminators"] = self._judge(*(picture.detach() for picture in pictures))
             _descend(self.optimizers[1], losses["discriminators"])
         return {name: loss.item() for name, loss in losses.items()}
+
+    def _generator_pass(self, batch: dict[str, Tensor]) -> tuple[dict[str, Tensor], list[Tensor]]:
+        attempt = self.model.attempt(batch)
+        pictures = [picture.detach() for picture in (attempt.photo, attempt.real, attempt.fake)]
+        return attempt.losses | self._adversarial_losses(attempt), pictures
+
+    def _discriminator_loss(self, photo: Tensor, real: Tensor, fake: Tensor) -> Tensor:
+        return _surprise(self.judges(photo, real), is_real=True) + _surprise(
+            self.judges(photo, fake), is_real=False
+        )
 
     def _adversarial_losses(self, attempt: Attempt) -> dict[str, Tensor]:
         fake, real = self.judges(attempt.photo, attempt.fake), self.judges(attempt.photo, attempt.real)
@@ -85,7 +106,7 @@ class GanTask:
 
     def validate(self) -> tuple[dict[str, float], list[Sheet]]:
         cases, tiles = [], []
-        for ready in self._validation:
+        for ready in self._validation or self._spare:
             sample = ready.sample()
             painting = self.model.paint(sample.picture.pixels, square=True)
             cases.append(
@@ -93,10 +114,11 @@ class GanTask:
             )
             if len(cases) <= _SHOWN:
                 tiles.append(tile_of(painting.drawn, (), ready.photo.source))
+        if not self._validation:
+            return {}, [("Generated from training photos", tiles)]
         scores = rectangle_precision(cases, self.config.label) or {}
-        return {key: scores[key] for key in ("AP50-95", "AP50") if scores}, [
-            ("Generated from validation photos", tiles)
-        ]
+        sheet = "Generated from validation photos", tiles
+        return {key: scores[key] for key in ("AP50-95", "AP50") if scores}, [sheet]
 
 
 def _surprise(judged: list[list[Tensor]], is_real: bool) -> Tensor:

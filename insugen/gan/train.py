@@ -20,16 +20,18 @@ from insugen.formats.provenance import pair_options
 from insugen.gan.config import Config, configured
 from insugen.gan.networks import Generator
 from insugen.gan.task import GanTask
-from insugen.jobs.folder import open_output
 from insugen.jobs.options import Options
 from insugen.jobs.planning import read_source
 from insugen.operators.recipe import Recipe
 from insugen.outlines.magenta import pair_strings
+from insugen.training import ranks
 from insugen.training.backbone import architecture_of
-from insugen.training.loop import Budget, Training
+from insugen.training.keeper import open_keeper
+from insugen.training.loop import Training
 from insugen.training.pool import Ready, make_ready, zoom_for
 from insugen.training.source import Source
 from insugen.training.stream import Stream
+from insugen.training.task import Budget
 from insugen.training.trained import Trained, data_summary, run_description
 
 _SETTINGS = (
@@ -74,7 +76,7 @@ def train_gan(
         raise UsageError("Only the preset overlay has a backbone.")
     if epochs is None and minutes is None:
         epochs, minutes = _PAPER_EPOCHS, None if preset == "paper" else _DEFAULT_MINUTES
-    with progress.shown(shared.progress):
+    with ranks.joined(), progress.shown(shared.progress and ranks.is_leader()):
         dataset = read_source(source, out, shared)
         config = config_for(
             preset, dataset, shared, settings | {"architecture": backbone and architecture_of(backbone)}
@@ -85,21 +87,22 @@ def train_gan(
         run = run_description(
             "train-gan", data, budget, asdict(config) | {"preset": preset, "pretrained": pretrained}
         )
-        with open_output(out, run, shared.overwrite) as folder:
+        with open_keeper(out, run, shared.overwrite) as keeper:
             if preset == "paper" and best_device().type == "cpu":
                 progress.announce(expected_time(config, budget))
-            photos = ready_pairs(data, config, "train", "val")
+            with data.sam_first():
+                photos = ready_pairs(data, config, "train", "val")
             training, validation = (
                 [r for r in photos if r.photo.split == split] for split in ("train", "val")
             )
             weights = (backbone or config.architecture) if pretrained else None
-            task = GanTask(config, weights, validation, shared.seed)
+            task = GanTask(config, weights, validation, shared.seed, training)
             stream = Stream(
                 training, [config.label], data.recipe, task.model.canvas, shared.seed, config.resize
             )
-            card, lines = run | {"kind": "gan", "config": asdict(config)}, data_summary(data, photos)
-            state = Training(task, stream, budget, folder, card, photos, lines, shared.jobs).run("Training")
-    return Trained(out, state, lines, data.dataset.problems)
+            lines = data_summary(data, photos)
+            state = Training(task, stream, budget, keeper, photos, lines, shared.jobs).run("Training")
+        return Trained(out, state, lines, data.dataset.problems)
 
 
 def config_for(preset: str, dataset: Dataset, options: Options, settings: dict[str, Any]) -> Config:

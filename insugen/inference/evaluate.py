@@ -25,6 +25,7 @@ from insugen.inference.paintings import PaintingScorer, PaintingScores, open_cla
 from insugen.jobs.folder import check_report_path, write_report
 from insugen.jobs.options import Options
 from insugen.jobs.planning import read_source
+from insugen.jobs.workers import open_workers
 from insugen.outlines.sam import Sam
 from insugen.splits.groups import fingerprints
 from insugen.training.pool import refuse_unreadable
@@ -106,7 +107,8 @@ def _open_model(path: Path, tile: bool, tile_size: int | None, stack: ExitStack)
 
 
 def _unseen(photos: Sequence[Photo], model: StoredModel, jobs: int | None) -> list[Photo]:
-    prints = fingerprints(photos, look=True, jobs=jobs)
+    with open_workers(photos, jobs) as workers:
+        prints = fingerprints(photos, True, workers)
     unseen = [p for p, own in zip(photos, prints, strict=True) if not model.has_seen(p, own)]
     if not unseen:
         raise DataError(

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
+import torch
 from torch import nn
 
 from insugen import limits
@@ -35,6 +36,12 @@ def open_model(
     return GanModel(stored) if stored.kind == "gan" else DetectorModel(stored, tile, tile_size)
 
 
+def _on_worker(folder: Path, tile_size: int | None) -> DetectorModel | GanModel:
+    """A cluster's worker opens the folder itself, on its own best device."""
+    torch.set_num_threads(1)
+    return open_model(folder, tile_size=tile_size)
+
+
 def _loaded(stored: StoredModel, make: Callable[[], _Network]) -> _Network:
     try:
         with expecting_structure():
@@ -54,6 +61,9 @@ class GanModel:
         self.network = _loaded(stored, lambda: gan.build(GanConfig(**stored.config), None))
         self.classes: tuple[str, ...] = (self.network.config.label,)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _on_worker, (self.stored.folder, None)
+
 
 class DetectorModel:
     """A model that was trained on tiles uses them unasked."""
@@ -67,6 +77,9 @@ class DetectorModel:
         self.classes, self.oriented = tuple(config.classes), tuple(config.oriented)
         check_number("tile-size", tile_size, 32, limits.SIDE, whole=True)
         self.tile = tile_size or config.tile or (2 * config.size if tile else None)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _on_worker, (self.stored.folder, self.tile)
 
     def find(self, pixels: Pixels, zoom: float = 1) -> list[Instance]:
         """`zoom` says how far `pixels` have been reduced already."""

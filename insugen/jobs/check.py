@@ -16,9 +16,10 @@ from insugen.formats.listing import absolute
 from insugen.formats.loading import scan
 from insugen.formats.matching import fold
 from insugen.jobs.folder import check_report_path, write_report
+from insugen.jobs.workers import open_workers
 from insugen.report.check_page import check_page
 from insugen.splits.assign import leaks
-from insugen.splits.groups import duplicate_groups, fingerprints, join_related
+from insugen.splits.groups import Fingerprint, duplicate_groups, fingerprints, join_related
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,6 +76,7 @@ def check(
     unlabelled: str | None = None,
     group_by: str | None = None,
     jobs: int | None = None,
+    scheduler: str | None = None,
     progress: bool = False,
 ) -> Audit:
     """Audit a dataset. Faults in it are returned, not raised. `report` names an HTML file to write."""
@@ -87,14 +89,15 @@ def check(
         except DataError as error:
             problem = Problem("error", "no dataset", str(source), error.args[0].rstrip("."))
             dataset = Dataset(absolute(source), "", (), (), (problem,))
-        audit = _audit(dataset, group_by, jobs)
+        with open_workers(dataset.photos, jobs, scheduler) as workers:
+            audit = _audit(dataset, fingerprints(dataset.photos, True, workers), group_by, jobs)
     if report is not None:
         write_report(absolute(report), check_page(audit.summary(), audit.dataset, audit.duplicates))
     return audit
 
 
-def _audit(dataset: Dataset, group_by: str | None, jobs: int | None) -> Audit:
-    looked = list(zip(dataset.photos, fingerprints(dataset.photos, look=True, jobs=jobs), strict=True))
+def _audit(dataset: Dataset, prints: Sequence[Fingerprint], group_by: str | None, jobs: int | None) -> Audit:
+    looked = list(zip(dataset.photos, prints, strict=True))
     problems = [
         *dataset.problems,
         *(f.fault.problem(UNREADABLE, photo.source) for photo, f in looked if f.fault),

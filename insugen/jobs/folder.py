@@ -29,6 +29,15 @@ class Staged(NamedTuple):
     digest: str
 
 
+def stage(scratch: Path, name: str, data: bytes | str) -> Staged:
+    """Write under a temporary name. Workers call this; only the parent commits."""
+    data = data.encode() if isinstance(data, str) else data
+    temporary = f"{scratch}{os.sep}{uuid.uuid4().hex}"
+    with open(temporary, "wb") as file:  # noqa: PTH123 (pathlib is slow at this rate)
+        file.write(data)
+    return Staged(name, temporary, xxhash.xxh3_64_hexdigest(data))
+
+
 def check_apart(out: Path, sources: Sequence[Path]) -> None:
     """An output may lie inside its source only in a folder of its own, which reading then passes over."""
     if out.exists() and not out.is_dir():
@@ -121,7 +130,7 @@ class OutputFolder:
         self.scratch.mkdir()
         if self._journal.exists():
             self._load()
-        if self._run != run:
+        if {**self._run, "insugen_version": None} != {**run, "insugen_version": None}:  # an upgrade resumes
             if self._entries and not overwrite:
                 raise UsageError(
                     f"{self.path} holds a run that differs from this one in: {_difference(self._run, run)}. "
@@ -180,14 +189,6 @@ class OutputFolder:
     def note(self, key: str) -> Any:
         return self._entries[key]["note"] if key in self._entries else None
 
-    def stage(self, name: str, data: bytes | str) -> Staged:
-        """Write under a temporary name. Workers call this; only the parent commits."""
-        data = data.encode() if isinstance(data, str) else data
-        temporary = f"{self.scratch}{os.sep}{uuid.uuid4().hex}"
-        with open(temporary, "wb") as file:  # noqa: PTH123 (pathlib is slow at this rate)
-            file.write(data)
-        return Staged(name, temporary, xxhash.xxh3_64_hexdigest(data))
-
     def commit(self, key: str, files: Sequence[Staged], note: Any = None) -> None:
         moves = []
         for file in files:
@@ -212,7 +213,7 @@ class OutputFolder:
 
     def write(self, files: Mapping[str, bytes | str]) -> None:
         for name, data in files.items():
-            self.commit(f"/{name}", [self.stage(name, data)])
+            self.commit(f"/{name}", [stage(self.scratch, name, data)])
 
     def tidy_journal(self) -> None:
         """One line a key, in order, so that a resumed run ends with the same bytes as an unbroken one."""
@@ -234,5 +235,7 @@ def _difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
         } | options
 
     before, after = flat(old), flat(new)
-    changed = [name for name in after if before.get(name) != after[name]]
+    changed = [
+        name for name in after | before if before.get(name) != after.get(name) and name != "insugen version"
+    ]
     return "command" if "command" in changed else listed(changed)

@@ -28,6 +28,7 @@ class Options:
     group_by: str | None = None
     seed: int = 0
     jobs: int | None = None
+    scheduler: str | None = None
     overwrite: bool = False
     progress: bool = False
 

@@ -103,4 +103,4 @@ class Pairs(Job):
         sample = replace(sample, instances=strings)
         for copy in self.recipe.expand(sample, photo.split, self.seed, photo.source):
             square = copy.sample.warped(resizing(copy.sample.size, (self.size, self.size), self.resize))
-            yield Output(square, len(strings), copy.variant, () if self.recipe is NO_RECIPE else (copy.tag,))
+            yield Output(square, len(strings), copy.variant, () if self.recipe == NO_RECIPE else (copy.tag,))

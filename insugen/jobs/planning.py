@@ -17,6 +17,7 @@ from insugen.formats.loading import load
 from insugen.formats.matching import fold
 from insugen.jobs.folder import check_apart
 from insugen.jobs.options import Options
+from insugen.parallel import Workers
 from insugen.splits.assign import Plan, assign, leaks, plan_split
 from insugen.splits.groups import duplicate_groups, fingerprints, join_related
 
@@ -48,14 +49,14 @@ class Planned:
     notes: list[str]
 
 
-def plan(dataset: Dataset, options: Options, holds_out: bool) -> Planned:
+def plan(dataset: Dataset, options: Options, holds_out: bool, workers: Workers) -> Planned:
     photos = dataset.photos
     # With no share and no splits to keep, --group-by can only be asking for the usual split.
     unasked = options.test_share is None and options.val_share is None
     unsplit = all(photo.split in (None, "train") for photo in photos)
     wants_split = holds_out or bool(options.group_by and unasked and unsplit)
     split = plan_split(photos, options.test_share, options.val_share, options.resplit, wants_split)
-    prints = fingerprints(photos, look=split.divides, jobs=options.jobs)
+    prints = fingerprints(photos, split.divides, workers)
     groups = duplicate_groups(photos, prints, options.jobs)
     join_related(groups, photos, options.group_by)
     identities = [photo.identity or found.digest for photo, found in zip(photos, prints, strict=True)]

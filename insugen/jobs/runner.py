@@ -6,9 +6,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from insugen import progress
 from insugen.dataset import Dataset, Photo
@@ -18,16 +19,17 @@ from insugen.formats.listing import absolute
 from insugen.formats.provenance import MANIFEST_FILE, RUN_FILE, manifest_file, run_file, run_header
 from insugen.formats.records import Record
 from insugen.jobs import planning
-from insugen.jobs.folder import OutputFolder, Staged, free_bytes, open_output
+from insugen.jobs.folder import OutputFolder, Staged, free_bytes, open_output, stage
 from insugen.jobs.layouts import Layout, Output
 from insugen.jobs.options import Options
 from insugen.jobs.result import IncompleteRun, Result
+from insugen.jobs.workers import open_workers
 from insugen.operators.picture import StoredPicture
 from insugen.operators.recipe import NO_RECIPE, Recipe
 from insugen.operators.sample import Sample
 from insugen.outlines.recovery import with_outlines
 from insugen.outlines.sam import Sam
-from insugen.parallel import parallel_map
+from insugen.parallel import Workers
 from insugen.report.parts import Sheet
 from insugen.report.run_page import contact_sheets, run_page
 
@@ -71,6 +73,7 @@ class Job:
 
 @dataclass
 class _Done:
+    source: str
     files: list[Staged] = field(default_factory=list)
     records: list[Record] = field(default_factory=list)
     origins: Counter[str] = field(default_factory=Counter)
@@ -78,20 +81,25 @@ class _Done:
     failure: Problem | None = None
 
 
-class _Run:
-    def __init__(self, job: Job, dataset: Dataset, options: Options) -> None:
-        self.job, self.options = job, options
-        self.stems = dict(
-            zip((p.source for p in dataset.photos), planning.output_stems(dataset.photos), strict=True)
-        )
+class _Named(NamedTuple):
+    photo: Photo
+    stem: str  # of its outputs' names
 
-    def made(self, photo: Photo, done: _Done) -> Iterator[dict[str, bytes | str]]:
+
+@dataclass(frozen=True)
+class _Work:
+    """What a worker needs. It holds nothing that grows with the dataset, since a cluster is sent it."""
+
+    job: Job
+    outline: str
+
+    def made(self, photo: Photo, stem: str, done: _Done) -> Iterator[dict[str, bytes | str]]:
         """Each output's files, one output at a time, so that a worker holds few pictures."""
         job, picture, instances = self.job, StoredPicture(photo.read()), photo.instances
         if picture.size != photo.size:
             raise Fault("the photo changed after its labels were read", "Run the command again.")
         if job.needs_outlines(photo):
-            instances = with_outlines(instances, lambda: picture.pixels, job.strings, self.options.outline)
+            instances = with_outlines(instances, lambda: picture.pixels, job.strings, self.outline)
             done.origins.update(instance.origin for instance in instances if instance.label in job.strings)
         for output in job.outputs(photo, Sample(picture, instances), done.dropped):
             sample = output.sample
@@ -110,20 +118,18 @@ class _Run:
                 "instances": [records.describe(instance) for instance in sample.instances],
             }
             done.records.append(record)
-            yield job.layout.image_files(
-                photo, "__".join([self.stems[photo.source], *output.tags]), output, record
-            )
+            yield job.layout.image_files(photo, "__".join([stem, *output.tags]), output, record)
 
-    def process(self, photo: Photo, folder: OutputFolder) -> _Done:
-        done = _Done()
+    def process(self, scratch: Path, named: _Named) -> _Done:
+        photo, done = named.photo, _Done(named.photo.source)
         try:
-            for files in self.made(photo, done):
-                done.files += [folder.stage(name, data) for name, data in files.items()]
+            for files in self.made(*named, done):
+                done.files += [stage(scratch, name, data) for name, data in files.items()]
         except Fault as fault:
-            return _Done(failure=fault.problem(UNREADABLE, photo.source))
+            return _Done(photo.source, failure=fault.problem(UNREADABLE, photo.source))
         except MemoryError:
             cause, remedy = "there is too little memory for this photo", "Run again with fewer --jobs."
-            return _Done(failure=Problem("error", UNREADABLE, photo.source, cause, remedy))
+            return _Done(photo.source, failure=Problem("error", UNREADABLE, photo.source, cause, remedy))
         return done
 
     def check_space(self, photos: Sequence[Photo], out: Path) -> None:
@@ -133,9 +139,9 @@ class _Run:
             return
         size = area = 0
         for photo in photos[:: max(1, len(photos) // 6)]:
-            done = _Done()
+            done = _Done(photo.source)
             try:
-                for files in islice(self.made(photo, done), 9):
+                for files in islice(self.made(photo, "sample", done), 9):
                     size += sum(map(len, files.values()))
                     area += done.records[-1]["width"] * done.records[-1]["height"]
             except Fault:
@@ -148,8 +154,11 @@ class _Run:
 
 
 def run(job: Job, dataset: Dataset, out: str | Path, options: Options) -> Result:
-    with progress.shown(options.progress):
-        planned = planning.plan(dataset, options, job.holds_out)
+    with (
+        progress.shown(options.progress),
+        open_workers(dataset.photos, options.jobs, options.scheduler, job.threads) as workers,
+    ):
+        planned = planning.plan(dataset, options, job.holds_out, workers)
         dataset, out = planned.dataset, absolute(out)
         job.prepare(dataset)
         result = Result(
@@ -157,7 +166,7 @@ def run(job: Job, dataset: Dataset, out: str | Path, options: Options) -> Result
         )
         sam = Sam(options.sam_model) if options.outline == "sam" else None
         description = _describe(job, planned, options, sam)
-        work = _Run(job, dataset, options)
+        work = _Work(job, options.outline)
         is_new = not (out / RUN_FILE).exists()
         if is_new:
             work.check_space(dataset.photos, out)
@@ -172,7 +181,7 @@ def run(job: Job, dataset: Dataset, out: str | Path, options: Options) -> Result
                 needing = [photo for photo in waiting if job.needs_outlines(photo)]
                 outlined = {photo.source: photo for photo in sam.outlined(needing, job.strings)}
                 waiting = [outlined.get(photo.source, photo) for photo in waiting]
-            _map(work, waiting, folder, result)
+            _map(work, waiting, folder, result, workers)
             notes = planned.notes
             if sam and any(i.origin == "fit" for photo in dataset.photos for i in photo.instances):
                 notes = [
@@ -197,7 +206,7 @@ def _describe(job: Job, planned: planning.Planned, options: Options, sam: Sam | 
         | {"classes": job.strings}
         | options.deciding()
         | ({"sam_model": sam.identity} if sam else {}),
-        "recipe": None if job.recipe is NO_RECIPE else job.recipe.describe(),
+        "recipe": None if job.recipe == NO_RECIPE else job.recipe.describe(),
         "seed": options.seed,
         "format": job.layout.format,
         "classes": planned.dataset.classes,
@@ -205,29 +214,25 @@ def _describe(job: Job, planned: planning.Planned, options: Options, sam: Sam | 
     }
 
 
-def _map(work: _Run, photos: Sequence[Photo], folder: OutputFolder, result: Result) -> None:
+def _map(
+    work: _Work, photos: Sequence[Photo], folder: OutputFolder, result: Result, workers: Workers
+) -> None:
+    every = result.source.photos
+    stems = dict(zip((photo.source for photo in every), planning.output_stems(every), strict=True))
     # Light photos go to workers several at a time, but never so many that a core stays idle.
     heaviest = max(map(work.job.planned_pixels, photos), default=1)
     chunk = max(1, min(8_000_000 // max(heaviest, 1), 16, len(photos) // 64))
-    results = parallel_map(
-        lambda photo: (photo.source, work.process(photo, folder)),
-        photos,
-        work.options.jobs,
-        chunk,
-        work.job.threads,
-        in_order=False,
-    )
+    # A fresh name, since a worker's own disk may well have a folder at the same path.
+    workers = workers.seeing(Path(stage(folder.scratch, "", b"").temporary))
+    named = [_Named(photo, stems[photo.source]) for photo in photos]
     failures = []
-    with closing(results):
-        for source, done in progress.track(results, len(photos), work.job.command):
+    with closing(workers.map(partial(work.process, folder.scratch), named, chunk, in_order=False)) as results:
+        for done in progress.track(results, len(photos), work.job.command):
             if done.failure:
                 failures.append(done.failure)
             else:
-                folder.commit(
-                    source,
-                    done.files,
-                    {"records": done.records, "origins": done.origins, "dropped": done.dropped},
-                )
+                note = {"records": done.records, "origins": done.origins, "dropped": done.dropped}
+                folder.commit(done.source, done.files, note)
     result.problems += sorted(failures, key=lambda problem: problem.file)
 
 

@@ -153,7 +153,7 @@ class Sweep(Job):
                 for copy in recipe.expand(
                     turned, photo.split, self.seed, f"{photo.source}/{aspect_class}/{angle}"
                 ):
-                    named = tags if self.recipe is NO_RECIPE else (*tags, copy.tag)
+                    named = tags if self.recipe == NO_RECIPE else (*tags, copy.tag)
                     fields = {"angle": angle, "aspect_class": aspect_class}
                     yield Output(
                         copy.sample, len(sample.instances), copy.variant, named, f"{aspect_class}/", fields

@@ -16,7 +16,7 @@ import xxhash
 from insugen import images, progress
 from insugen.dataset import Photo, split_named
 from insugen.errors import Fault, UsageError, counted, listed
-from insugen.parallel import parallel_map
+from insugen.parallel import Workers, parallel_map
 from insugen.splits import similarity
 
 FLIGHT_GAP = timedelta(minutes=2)  # a longer pause between two photos starts a new group
@@ -47,8 +47,9 @@ def fingerprint(photo: Photo, look: bool) -> Fingerprint:
     return Fingerprint(digest, similarity.signature(pixels), similarity.descriptor(pixels))
 
 
-def fingerprints(photos: Sequence[Photo], look: bool, jobs: int | None) -> list[Fingerprint]:
-    found = parallel_map(partial(fingerprint, look=look), photos, jobs, chunk=16 if look else 256)
+def fingerprints(photos: Sequence[Photo], look: bool, workers: Workers) -> list[Fingerprint]:
+    chunk = max(1, min(16 if look else 256, len(photos) // 16))
+    found = workers.map(partial(fingerprint, look=look), photos, chunk)
     return list(progress.track(found, len(photos), "Comparing photos") if look else found)
 
 
@@ -86,23 +87,21 @@ def duplicate_groups(photos: Sequence[Photo], prints: Sequence[Fingerprint], job
     groups = Groups(len(photos))
     groups.join_equal(photo.identity or found.digest for photo, found in zip(photos, prints, strict=True))
     groups.join_equal(_named_group(_ROBOFLOW_COPY, photo) for photo in photos)
-    looks = [
-        (i, p.signature, p.descriptor)
-        for i, p in enumerate(prints)
-        if p.signature is not None and p.descriptor is not None
-    ]
+    looked = [index for index, found in enumerate(prints) if found.signature is not None]
+    signatures = [found.signature for found in prints if found.signature is not None]
+    table = np.array([prints[index].descriptor for index in looked], np.float32)
 
-    def is_near(pair: tuple[int, int, int]) -> bool:
-        first, second, flip = pair
-        return (
-            similarity.likeness(similarity.flipped(looks[first][1], flip), looks[second][1])
+    def near_pairs(block: range) -> list[tuple[int, int]]:
+        return [
+            (looked[first], looked[second])
+            for first, second, flip in similarity.candidates(table, block)
+            if similarity.likeness(similarity.flipped(signatures[first], flip), signatures[second])
             >= similarity.NEAR
-        )
+        ]
 
-    pairs = list(similarity.candidates([descriptor for _, _, descriptor in looks]))
-    for (first, second, _), near in zip(pairs, parallel_map(is_near, pairs, jobs, chunk=512), strict=True):
-        if near:
-            groups.join(looks[first][0], looks[second][0])
+    for pairs in parallel_map(near_pairs, similarity.blocks(len(table)), jobs, in_order=False):
+        for first, second in pairs:
+            groups.join(first, second)
     return groups
 
 

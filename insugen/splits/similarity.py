@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-
 import cv2
 import numpy as np
 
@@ -19,6 +17,7 @@ _TERMS = 8  # cosine terms each way in the coarse descriptor
 _CANDIDATES = 3  # per photo and flip
 _FLIPS = ((1, 1), (-1, 1), (1, -1), (-1, -1))
 _BLOCK_PAIRS = 4_000_000  # scored at a time, so that memory does not grow with the square
+_BLOCK_PHOTOS = 128  # so that a small set still keeps several cores busy
 
 
 def signature(pixels: Pixels) -> np.ndarray:
@@ -65,28 +64,30 @@ def descriptor(pixels: Pixels) -> np.ndarray:
     return terms / (np.linalg.norm(terms) + 1e-6)
 
 
-def candidates(descriptors: Sequence[np.ndarray]) -> Iterator[tuple[int, int, int]]:
+def blocks(photos: int) -> list[range]:
+    """The photos whose `candidates` are found at a time."""
+    rows = max(1, min(_BLOCK_PAIRS // max(1, photos), _BLOCK_PHOTOS))
+    return [range(start, min(start + rows, photos)) for start in range(0, photos, rows)]
+
+
+def candidates(descriptors: np.ndarray, block: range) -> set[tuple[int, int, int]]:
     """(photo, other photo, flip) for each photo's most alike earlier ones, and the two just before it."""
-    table = np.array(descriptors, np.float32)
-    rows = max(1, _BLOCK_PAIRS // max(1, len(table)))
-    # Flipping a picture only changes the sign of its odd cosine terms.
+    found = {(photo, photo - back, 0) for photo in block for back in (1, 2) if photo >= back}
+    photos, rows = np.array(block), np.arange(len(block))
     down, across = np.indices((_TERMS, _TERMS)).reshape(2, -1)
-    signs = [(np.power(x, across) * np.power(y, down)).astype(np.float32) for x, y in _FLIPS]
-    for start in range(0, len(table), rows):
-        block = table[start : start + rows]
-        photos = np.arange(start, start + len(block))
-        found = {(photo, photo - back, 0) for photo in photos.tolist() for back in (1, 2) if photo >= back}
-        for flip, sign in enumerate(signs):
-            scores = (block * sign) @ table[: start + len(block)].T
-            scores[:, start:][np.triu_indices(len(block))] = -1
-            for _ in range(1 if flip else _CANDIDATES):
-                best = scores.argmax(axis=1)
-                close = scores[photos - start, best] > (0.9 if flip else 0.6)
-                found.update(
-                    (a, b, flip) for a, b in zip(photos[close].tolist(), best[close].tolist(), strict=True)
-                )
-                scores[photos - start, best] = -1
-        yield from sorted(found)
+    for flip, (x, y) in enumerate(_FLIPS):
+        # Flipping a picture only changes the sign of its odd cosine terms.
+        sign = (np.power(x, across) * np.power(y, down)).astype(np.float32)
+        scores = (descriptors[photos] * sign) @ descriptors[: block.stop].T
+        scores[:, block.start :][np.triu_indices(len(block))] = -1
+        for _ in range(1 if flip else _CANDIDATES):
+            best = scores.argmax(axis=1)
+            close = scores[rows, best] > (0.9 if flip else 0.6)
+            found.update(
+                (a, b, flip) for a, b in zip(photos[close].tolist(), best[close].tolist(), strict=True)
+            )
+            scores[rows, best] = -1
+    return found
 
 
 def imprint(signature: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,11 @@ from insugen.geometry import Size
 from insugen.jobs import planning
 from insugen.jobs.options import Options
 from insugen.jobs.result import by_split
+from insugen.jobs.workers import open_workers
 from insugen.operators.recipe import NO_RECIPE, Recipe
 from insugen.operators.recipe_file import load_recipe
+from insugen.outlines.sam import Sam
+from insugen.training import ranks
 from insugen.training.pool import Ready, make_ready, refuse_unreadable, zoom_for
 
 MULTIPLE = 32  # of a network's input sides
@@ -35,7 +39,8 @@ class Source:
     def of(dataset: Dataset, recipe: str | Path | Recipe | None, options: Options) -> Source:
         refuse_unreadable(dataset.problems, options)
         strings = dataset.string_classes(options.class_names(dataset.classes))
-        planned = planning.plan(dataset, options, holds_out=True)
+        with open_workers(dataset.photos, options.jobs, options.scheduler) as workers:
+            planned = planning.plan(dataset, options, holds_out=True, workers=workers)
         notes = list(planned.notes)
         if recipe is None and _is_augmented(dataset):
             recipe = "none"
@@ -53,6 +58,10 @@ class Source:
     def ready(self, size: int, *splits: str) -> list[Ready]:
         return make_ready(self.photos(*splits), self.strings, zoom_for(self.recipe, size), self.options)
 
+    def sam_first(self) -> AbstractContextManager[None]:
+        """Under torchrun, the leader runs SAM while the other ranks wait for its cache."""
+        return ranks.leader_first() if self.options.outline == "sam" else nullcontext()
+
     def canvas(self, size: int) -> Size:
         """`size` on the longer side, in the shape of a typical training picture."""
         shape = (
@@ -63,10 +72,11 @@ class Source:
 
     def description(self) -> dict[str, Any]:
         """What decides a training, beside the model's own settings."""
+        sam = {"sam_model": Sam(self.options.sam_model).identity} if self.options.outline == "sam" else {}
         return {
-            "recipe": None if self.recipe is NO_RECIPE else self.recipe.describe(),
+            "recipe": None if self.recipe == NO_RECIPE else self.recipe.describe(),
             "seed": self.options.seed,
-            "data_options": self.options.deciding() | {"classes": self.strings},
+            "data_options": self.options.deciding() | {"classes": self.strings} | sam,
             "source": {"photos": len(self.dataset), "digest": self.digest},
         }
 

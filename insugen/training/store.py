@@ -65,6 +65,8 @@ def restore(path: Path, networks: nn.Module, optimizers: Sequence[torch.optim.Op
                 else:
                     moments[int(owner)].setdefault(int(place[0]), {})[place[1]] = file.get_tensor(key).clone()
             state = orjson.loads(file.metadata()["state"])
+    except FileNotFoundError:
+        raise DataError(f"{path} cannot be seen from every rank. Resume on a shared file system.") from None
     except safetensors.SafetensorError:
         raise DataError(f"{path} is damaged. Delete it to train from the start.") from None
     networks.load_state_dict(weights)

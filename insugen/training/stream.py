@@ -46,7 +46,7 @@ class Stream(torch.utils.data.Dataset):
         if not photos:
             raise DataError("There are no photos to stream. Check the split and the shares.")
         self.photos, self.classes, self.recipe, self.canvas = photos, list(classes), recipe, canvas
-        self._seed, self._resize = seed, resize
+        self.seed, self._resize = seed, resize
         self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # so persistent workers see it
 
     def set_epoch(self, epoch: int) -> None:
@@ -81,7 +81,7 @@ class Stream(torch.utils.data.Dataset):
         variants = self.recipe.variants_for(ready.photo.split)
         copies = [variant for variant in variants for _ in range(variant.copies)]
         variant = copies[(Random(ready.photo.source).randrange(len(copies)) + epoch) % len(copies)]
-        random = Random(f"{self._seed}/{ready.photo.source}/{epoch}")
+        random = Random(f"{self.seed}/{ready.photo.source}/{epoch}")
         sample = ready.sample()
         for step in (variant if random.random() < variant.p else ORIGINAL).steps:
             made = step(sample, random)
@@ -91,7 +91,7 @@ class Stream(torch.utils.data.Dataset):
     def shuffled(self, number: int) -> Sample:
         """Sample `number` of an endless sequence of shuffled epochs."""
         epoch, place = divmod(number, len(self))
-        return self.sample(_order(self._seed, epoch, len(self))[place], epoch)
+        return self.sample(_order(self.seed, epoch, len(self))[place], epoch)
 
 
 @lru_cache(2)

@@ -4,23 +4,26 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from insugen.errors import Problem
 from insugen.formats.provenance import run_header
 from insugen.jobs.result import by_origin
-from insugen.training.loop import Budget, State
+from insugen.training import ranks
 from insugen.training.pool import Ready
 from insugen.training.source import Source
 from insugen.training.store import MODEL_VERSION
+from insugen.training.task import Budget, State
 
 
 def run_description(command: str, source: Source, budget: Budget, settings: dict[str, Any]) -> dict[str, Any]:
     """A folder is resumed only by a run with the same description."""
     length = {"epochs": budget.epochs} if budget.epochs or not budget.steps else {"steps": budget.steps}
     options = settings | length | {"minutes": budget.minutes, "batch": budget.batch}
+    if ranks.count() > 1:
+        options["nproc"] = ranks.count()
     return run_header(command) | {"format_version": MODEL_VERSION, "options": options} | source.description()
 
 
@@ -41,6 +44,7 @@ class Trained:
     state: State
     lines: Sequence[tuple[str, str]]
     problems: Sequence[Problem]
+    leader: bool = field(default_factory=ranks.is_leader)  # false on the other ranks under torchrun
 
     def __repr__(self) -> str:
         return f"<model in {self.out}: {'; '.join(text for _, text in self.state.summary())}>"

@@ -1,0 +1,40 @@
+"""Run under torchrun: each insugen command, recording what this rank drew and the weights that it ends with."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import xxhash
+
+from insugen.cli import main
+from insugen.training import ranks
+from insugen.training.loop import Training
+from insugen.training.stream import Stream
+
+drawn, run, sample = [], Training.run, Stream.sample
+folder, commands = Path(sys.argv[1]), json.loads(sys.argv[2])
+
+
+def recording_sample(stream, index, epoch):
+    drawn.append([index, epoch])
+    return sample(stream, index, epoch)
+
+
+def digests(training):
+    learnt = ((name, p) for name, p in training.task.networks.named_parameters() if p.requires_grad)
+    return {name: xxhash.xxh3_64_hexdigest(p.detach().cpu().numpy().tobytes()) for name, p in learnt}
+
+
+def recording_run(training, title):
+    drawn.clear()
+    before, state = digests(training), run(training, title)
+    found = {"drawn": drawn, "before": before, "after": digests(training), "steps": state.steps}
+    (folder / f"{name}-rank{os.environ['RANK']}.json").write_text(json.dumps(found))
+    return state
+
+
+Stream.sample, Training.run = recording_sample, recording_run
+with ranks.joined():
+    for name, command in commands.items():
+        assert not main([*command, "-o", str(folder / name)], standalone_mode=False)
