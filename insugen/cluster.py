@@ -37,7 +37,8 @@ def connected(address: str, shared: Sequence[Path]) -> Iterator[Cluster]:
         raise UsageError("--scheduler is empty. Give the Dask scheduler's address, as tcp://HOST:PORT.")
     import distributed
 
-    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # faults are put plainly below
+    for part in ("client", "batched"):  # they log tracebacks of faults that are put plainly here
+        logging.getLogger(f"distributed.{part}").setLevel(logging.CRITICAL)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", distributed.versions.VersionMismatchWarning)
@@ -90,11 +91,8 @@ class Cluster:
         self, function: Callable[[T], R], items: Sequence[T], chunk: int = 1, in_order: bool = True
     ) -> Generator[R, None, None]:
         """Work travels as bytes, so the scheduler needs no insugen. It redoes what a dead worker had."""
-        executor, task, packed = (
-            self.client.get_executor(pure=False),
-            _task(self.shared),
-            pickle.dumps(function),
-        )
+        executor, task = self.client.get_executor(pure=False), _task(self.shared)
+        packed = pickle.dumps(function)
         futures = (
             executor.submit(task, packed, pickle.dumps(items[start : start + chunk]))
             for start in range(0, len(items), chunk)

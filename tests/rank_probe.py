@@ -1,4 +1,4 @@
-"""Run under torchrun: each insugen command, recording what this rank drew and the weights that it ends with."""
+"""Under torchrun, runs insugen commands and records what each rank drew and the weights it ends with."""
 
 import json
 import os

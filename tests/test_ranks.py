@@ -98,14 +98,15 @@ def test_an_epoch_is_shared_between_the_ranks(trained):
 
 def test_a_killed_run_resumes_on_as_many_ranks(scenes, out):
     command = ["train-detector", scenes, "-o", out, "--size", 64, *BACKBONE, "--epochs", 60]
+    log = out / "metrics.jsonl"
     with torchrun("-m", "insugen", *command) as process:
-        while process.poll() is None and not (out / ".insugen/checkpoint.safetensors").exists():
+        while process.poll() is None and not (log.exists() and log.read_text().count("validation") > 1):
             time.sleep(0.005)
         for own in [*process.children(), process]:
             own.kill()
-    first_line = (out / "metrics.jsonl").read_text().splitlines()[0]
+    first_line = log.read_text().splitlines()[0]
     assert not json.loads((out / "model.json").read_text())["training"]["finished"]
     assert "--nproc" in cli(*command).output
     with torchrun("-m", "insugen", *command) as process:
         assert "105 steps" in process.communicate()[0] and process.returncode == 0
-    assert (out / "metrics.jsonl").read_text().splitlines()[0] == first_line
+    assert log.read_text().splitlines()[0] == first_line

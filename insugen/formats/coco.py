@@ -199,6 +199,10 @@ def _mask(rings: list[list[float]], width: int, height: int) -> dict[str, Any]:
     return {"size": [height, width], "counts": rle.encode(mask)["counts"].decode("ascii")}
 
 
+def _image_files(record: Record, name: str, classes: Sequence[str]) -> Files:
+    return {}
+
+
 def dataset_files(splits: Mapping[str, Sequence[Record]], classes: Sequence[str]) -> Files:
     category_ids = {name: number for number, name in enumerate(classes, 1)}
     categories = [{"id": number, "name": name, "supercategory": ""} for name, number in category_ids.items()]
@@ -228,7 +232,7 @@ def dataset_files(splits: Mapping[str, Sequence[Record]], classes: Sequence[str]
 READER = Reader("coco", ".json", _recognises, _read)
 WRITER = Writer(
     "images/{split}",
-    lambda record, name, classes: {},
+    _image_files,
     dataset_files,
     frozenset({"box", "rectangle", "outline", "parts", "holes", "difficult", "iscrowd", "score"}),
 )
