@@ -1,73 +1,71 @@
-"""The three main commands beside the same work in Albumentations or OpenCV, as whole processes."""
+"""insugen beside the same work in other libraries, as whole processes on the same cores."""
 
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
+import inputs
 from common import arguments, print_table
 from measure import measure
 
 from insugen.parallel import core_count
 
-WORK = {
+HERE = Path(__file__).parent
+COMMANDS = {
     "augment": ["augment", "--recipe", "paper"],
     "sweep": ["rotation-sweep", "--canvas", "keep"],
     "pairs": ["build-pairs"],
+    "convert": ["convert", "--format", "coco"],
 }
 
 
-def repeated(photos, count, folder):
-    """`count` LabelImg photos. A trailing byte or two makes each file its own, and changes no pixel."""
-    folder.mkdir()
-    for number in range(count):
-        photo = photos[number % len(photos)]
-        (folder / f"{number:05}.jpg").write_bytes(photo.read_bytes() + str(number).encode())
-        (folder / f"{number:05}.xml").write_bytes(photo.with_suffix(".xml").read_bytes())
-    return folder
-
-
-def compare(work, source, scratch, rounds):
-    ours, theirs = scratch / "ours", scratch / "theirs"
+def contenders(work, source, scratch, python):
+    """By name, insugen's first: the others take their split from its run."""
+    ours, theirs, cores = scratch / "ours", scratch / "theirs", core_count()
+    if work == "stream":
+        stream = partial(measure, sys.executable, HERE / "streams.py")
+        return {
+            k: partial(stream, k, source, scratch / "count", cores) for k in ("insugen", "plain", "cached")
+        }
 
     def peer(name, workers):
-        script = Path(__file__).with_name("peers.py")
-        return measure(
-            sys.executable, script, name, source, ours / "manifest.jsonl", theirs, workers, clear=theirs
-        )
+        script = HERE / "peers.py", name, source, ours / "manifest.jsonl", theirs, workers
+        return partial(measure, sys.executable, *script, clear=theirs)
 
-    # Interleaved, so that a slow spell of the machine does not fall on one side only.
-    runs = [
-        (
-            measure(sys.executable, "-m", "insugen", *WORK[work], source, "-o", ours, clear=ours),
-            peer(work, 1),
-            peer(work, core_count()),
-            peer("floor", core_count()),
-        )
-        for _ in range(rounds)
-    ]
-    own, *others = (min(costs) for costs in zip(*runs, strict=True))
-    return [
-        f"{own.seconds:.1f} s",
-        f"{own.megabytes} MB",
-        *(f"{c.seconds / own.seconds:.2f}x" for c in others),
-    ]
+    own = partial(measure, sys.executable, "-m", "insugen", *COMMANDS[work], source, "-o", ours, clear=ours)
+    if work == "convert":
+        convert = partial(measure, python, HERE / "converters.py", clear=theirs)
+        others = {
+            library: partial(convert, library, source, theirs) for library in ("supervision", "datumaro")
+        }
+    else:
+        others = {"loop": peer(work, 1), "pool": peer(work, cores)}
+    return {"insugen": own, **others, "floor": peer("floor", cores)}
 
 
 def main():
     parser = arguments(__doc__, halves=False)
+    parser.add_argument("work", choices=[*COMMANDS, "stream"], nargs="+")
     parser.add_argument("--photos", type=int, nargs="+", default=[400])
-    parser.add_argument("--work", choices=WORK, nargs="+", default=list(WORK))
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--frames", choices=inputs.FRAMES, default="cplid")
+    parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument("--python", default=sys.executable, help="one that has supervision and Datumaro")
     given = parser.parse_args()
-    photos, rows = sorted((given.data / "cplid-camera").glob("*.jpg")), []
+    pairs, rows = inputs.originals(given.data, given.frames), []
     for count in given.photos:
-        with tempfile.TemporaryDirectory() as scratch:
-            source = repeated(photos, count, Path(scratch, "source"))
-            for work in given.work:
-                rows.append(
-                    [f"`{' '.join(WORK[work])}`", count, *compare(work, source, Path(scratch), given.rounds)]
-                )
-    print_table(["command", "photos", "time", "memory", "vs loop", "vs pool", "vs floor"], *rows)
+        for work in given.work:
+            with tempfile.TemporaryDirectory() as scratch:
+                source = inputs.repeated(pairs, count, Path(scratch, "source"))
+                source = inputs.in_voc_layout(source) if work == "convert" else source
+                runners = contenders(work, source, Path(scratch), given.python)
+                # Interleaved, so that a slow spell of the machine does not fall on one side only.
+                runs = [[run() for run in runners.values()] for _ in range(given.rounds)]
+            best = dict(zip(runners, map(min, zip(*runs, strict=True)), strict=True))
+            own = best.pop("insugen")
+            ratios = ", ".join(f"{name} {cost.seconds / own.seconds:.2f}x" for name, cost in best.items())
+            rows.append([work, f"{count:,} {given.frames}", own, ratios])
+    print_table(["work", "photos", "insugen", "the others' time over insugen's"], *rows)
 
 
 if __name__ == "__main__":

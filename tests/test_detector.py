@@ -26,6 +26,7 @@ pytest.importorskip("timm")
 
 from insugen.detector import tiling, votes  # noqa: E402
 from insugen.detector.oriented import Oriented  # noqa: E402
+from insugen.experiments import bench  # noqa: E402
 from insugen.experiments.findings import gain_interval  # noqa: E402
 
 TINY = {"backbone": "test_resnet", "pretrained": False, "size": 64, "batch": 2}
@@ -222,3 +223,18 @@ def test_the_bootstrap_tells_a_gain_from_noise():
     low, high = gain_interval(without, same, np.full(400, 4))
     assert low < 0 < high and high - low == pytest.approx(2 * 1.96 * (2 * 0.21 / 1600) ** 0.5, rel=0.15)
     assert gain_interval(without, better, np.full(400, 4))[0] > 0.05
+
+
+def test_a_large_frame_gives_labels_in_its_own_pixels(model, outlined_scenes, src, out):
+    pixels = pixels_of(outlined_scenes / "00.jpg")
+    put_photo(src / "a.png", pixels)
+    put_photo(
+        src / "b.jpg", cv2.resize(pixels, None, fx=10, fy=10, interpolation=cv2.INTER_NEAREST), quality=98
+    )
+    small, large = (r["instances"][0] for r in insugen.predict(model, src, out, min_score=0).records)
+    assert np.divide(large["box"], 10) == pytest.approx(small["box"], abs=3)
+
+
+def test_a_study_plans_its_steps_from_its_time():
+    plan = bench._plan(bench.Costs(fixed=100, per_step=2, per_photo=10), seconds=1500, tests=80)
+    assert plan["photos"] == 50 and 1400 < 100 + 2 * plan["steps"] + 10 * plan["photos"] <= 1500

@@ -188,3 +188,11 @@ def test_files_that_insugen_did_not_write_are_never_replaced(src, out):
         == 2
     )
     assert mine.read_text() == "mine"
+
+
+def test_a_run_is_finished_by_a_later_version(src, out, monkeypatch):
+    labelled(src / "a.jpg"), labelled(src / "b.jpg", seed=1)
+    insugen.convert(src, out)
+    (out / "JPEGImages/b.jpg").unlink()
+    monkeypatch.setattr(insugen, "__version__", "9.0.0")
+    assert insugen.convert(src, out).resumed == 1 and len(insugen.load(out)) == 2

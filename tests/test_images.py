@@ -1,5 +1,6 @@
 import io
 
+import cv2
 import numpy as np
 import pytest
 from helpers import labelled, pixels_of, put, put_photo, texture, voc
@@ -7,6 +8,8 @@ from PIL import ExifTags, Image, ImageOps
 
 import insugen
 from insugen import DataError, images
+from insugen.operators.picture import StoredPicture
+from insugen.operators.sample import Sample
 
 
 def converted(src, out, **options):
@@ -98,3 +101,14 @@ def test_png_is_exact_and_well_formed(shape):
     data = images.encode_png(pixels)
     Image.open(io.BytesIO(data)).verify()
     assert np.array_equal(pixels_of(io.BytesIO(data)), pixels)
+
+
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_a_large_frame_is_decoded_reduced_for_a_network(orientation, src):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    data = put_photo(src / "a.jpg", size=(2000, 1130), exif=exif, quality=95).read_bytes()
+    picture = StoredPicture(data)
+    assert max(picture.coarse(0.1).shape) == 500 and max(picture.coarse(0.3).shape) == 2000
+    small = Sample(picture, ()).reduced(0.1).picture
+    assert cv2.PSNR(small.pixels, cv2.resize(picture.pixels, small.size, interpolation=cv2.INTER_AREA)) > 38

@@ -5,10 +5,14 @@ import os
 import struct
 import sys
 import zlib
+from types import SimpleNamespace
 
+import psutil
 import pytest
 from helpers import labelled, labelme, put, put_photo, run_insugen, voc
 from PIL import Image
+
+from insugen import parallel
 
 resource = pytest.importorskip("resource")
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's memory limit")
@@ -94,3 +98,11 @@ def test_a_recipe_past_a_limit(variants, message, src, out, tmp_path):
     assert message in refused(
         "augment", src, "-o", out, "--recipe", put(tmp_path / "r.yaml", f"variants: {variants}")
     )
+
+
+@pytest.mark.parametrize(("free", "workers"), [(1e12, 16), (8e9, 5), (1e8, 1)])
+def test_workers_on_large_frames_fit_the_cores_and_the_memory(free, workers, monkeypatch):
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=int(free)))
+    monkeypatch.setattr(parallel, "core_count", lambda: 16)
+    assert parallel.jobs_for([(1152, 864), (8000, 6000)], 64) == workers
+    assert parallel.jobs_for([(1152, 864)], 64) == 64

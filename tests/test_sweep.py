@@ -1,12 +1,15 @@
+import io
 import shutil
 from collections import Counter
 
+import cv2
 import pytest
 import shapely
 from helpers import bar, labelme, painted, pixels_of, put, put_photo, white_share
 
 import insugen
-from insugen import geometry
+from insugen import geometry, images
+from insugen.scenes import draw_scene
 
 
 def strings(src, *bars, name="a", size=(200, 120)):
@@ -83,3 +86,18 @@ def test_a_sweep_that_cannot_fit_is_refused_before_it_starts(scenes, out, monkey
     with pytest.raises(insugen.InsugenError, match=r"needs about \d+ MB.* 1 MB free"):
         insugen.rotation_sweep(scenes, out)
     assert not out.exists()
+
+
+@pytest.mark.parametrize(
+    ("canvas", "size"), [("keep", (480, 360)), ("square", (360, 480)), ("keep", (482, 360))]
+)
+def test_jpegs_that_share_a_warp_are_as_good_as_plain_ones(canvas, size, src, out):
+    scene = draw_scene(5, size)
+    put_photo(src / "a.png", scene.pixels)
+    put(src / "a.json", labelme(("insulator", "polygon", bar((90, 80), 150, 15, 20))))
+    options = {"test_share": 1, "step": 15, "canvas": canvas}
+    lossy, exact = (insugen.rotation_sweep(src, out / f, image_format=f, **options) for f in ("jpg", "png"))
+    for ours, theirs in zip(lossy.records, exact.records, strict=True):
+        truth = pixels_of(exact.out / theirs["file"])
+        plain = pixels_of(io.BytesIO(images.encode_jpeg(truth)))
+        assert cv2.PSNR(pixels_of(lossy.out / ours["file"]), truth) > cv2.PSNR(plain, truth) - 0.5

@@ -23,7 +23,7 @@ from insugen.operators.picture import StoredPicture
 from insugen.operators.sample import Sample
 from insugen.outlines.recovery import with_outlines
 from insugen.outlines.sam import Sam
-from insugen.parallel import parallel_map
+from insugen.parallel import jobs_for, parallel_map
 from insugen.training.pool import refuse_unreadable
 
 if TYPE_CHECKING:
@@ -66,7 +66,8 @@ class DetectionScorer:
         photos, options, notes = self._photos, self._options, []
         if self._needs_outlines and options.outline == "sam":
             photos = Sam(options.sam_model).outlined(photos, self._strings)
-        work = parallel_map(self._outcome, photos, options.jobs, threads=self._model is not None)
+        jobs = jobs_for((photo.size for photo in photos), options.jobs)
+        work = parallel_map(self._outcome, photos, jobs, threads=self._model is not None)
         outcomes = list(progress.track(work, len(photos), "Scoring"))
         refuse_unreadable([outcome for outcome in outcomes if isinstance(outcome, Problem)], options)
         scored = [
@@ -101,7 +102,7 @@ class DetectionScorer:
         truths, model = photo.instances, self._model
         if self._needs_outlines:
             truths = with_outlines(truths, lambda: picture.pixels, self._strings, self._options.outline)
-        found = model.find(picture.pixels) if model else self._results[photo.path]
+        found = model.find(picture) if model else self._results[photo.path]
         if record := self._records.get(photo.path):
             boxes = [tuple(entry["box"]) for entry in record["instances"] if "levelled" in entry]
             marked = tight([replace(truth, levelled=truth.box in boxes) for truth in truths])

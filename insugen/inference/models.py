@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 import torch
 from torch import nn
 
-from insugen import limits
+from insugen import geometry, limits
 from insugen.dataset import Instance
 from insugen.detector import tiling
 from insugen.detector.base import Config
@@ -21,6 +21,9 @@ from insugen.gan import task as gan
 from insugen.gan.config import Config as GanConfig
 from insugen.geometry import Size
 from insugen.images import Pixels
+from insugen.operators.effects import Warp
+from insugen.operators.labels import move_all
+from insugen.operators.picture import Picture
 from insugen.training.pool import network_zoom
 from insugen.training.store import CARD_FILE, StoredModel
 
@@ -81,12 +84,19 @@ class DetectorModel:
     def __reduce__(self) -> tuple[Any, ...]:
         return _on_worker, (self.stored.folder, self.tile)
 
-    def find(self, pixels: Pixels, zoom: float = 1) -> list[Instance]:
-        """`zoom` says how far `pixels` have been reduced already."""
-        return tiling.find(self.network, pixels, self.tile and round(self.tile * zoom))
+    def find(self, picture: Picture) -> list[Instance]:
+        pixels, (width, height) = picture.coarse(self.zoom_for(picture.size)), picture.size
+        [found] = self.find_all([pixels], pixels.shape[1] / width)
+        if pixels.shape[1] == width:
+            return found
+        back = geometry.scaling(width / pixels.shape[1], height / pixels.shape[0])
+        return list(move_all(found, Warp(back, picture.size)))
 
     def find_all(self, pictures: Sequence[Pixels], zoom: float) -> list[list[Instance]]:
-        return [self.find(pixels, zoom) for pixels in pictures] if self.tile else self.network.find(pictures)
+        """`zoom` says how far the pictures have been reduced already."""
+        if not self.tile:
+            return self.network.find(pictures)
+        return [tiling.find(self.network, pixels, round(self.tile * zoom)) for pixels in pictures]
 
     def zoom_for(self, size: Size) -> float:
         """How far a photo can be reduced without the network seeing less."""

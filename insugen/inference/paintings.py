@@ -29,7 +29,7 @@ from insugen.operators.picture import StoredPicture
 from insugen.outlines.magenta import draw, pair_strings
 from insugen.outlines.painting import Painting
 from insugen.outlines.recovery import with_outlines
-from insugen.parallel import parallel_map
+from insugen.parallel import jobs_for, parallel_map
 from insugen.report import parts
 from insugen.training.pool import refuse_unreadable
 
@@ -141,7 +141,8 @@ class PaintingScorer:
     options: Options
 
     def scores(self, paint: Paint, photos: Sequence[Photo], timed: bool) -> PaintingScores:
-        work = parallel_map(lambda photo: self._scored(paint, photo), photos, self.options.jobs, threads=True)
+        jobs = jobs_for((photo.size for photo in photos), self.options.jobs)
+        work = parallel_map(lambda photo: self._scored(paint, photo), photos, jobs, threads=True)
         outcomes = list(progress.track(work, len(photos), "Scoring"))
         refuse_unreadable([outcome for outcome in outcomes if isinstance(outcome, Problem)], self.options)
         scored = [outcome for outcome in outcomes if isinstance(outcome, _Scored)]

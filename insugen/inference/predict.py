@@ -66,11 +66,11 @@ class Predict(Convert):
         return super().settings() | {"model": weights, "tile": self.model.tile, "min_score": self.min_score}
 
     def outputs(self, photo: Photo, sample: Sample, dropped: Counter[str]) -> Iterator[Output]:
-        pixels, generated = sample.picture.pixels, None
+        generated = None
         if isinstance(self.model, GanModel):
-            painting = self.model.network.paint(pixels, square=False)
+            painting = self.model.network.paint(sample.picture.pixels, square=False)
             found, generated = painting.strings(self.model.classes[0], photo.size), painting.drawn
         else:
-            found = self.model.find(pixels)
+            found = self.model.find(sample.picture)
         found = sorted((i for i in found if (i.score or 0) >= self.min_score), key=lambda i: -(i.score or 0))
         yield Output(replace(sample, instances=tuple(found)), len(found), generated=generated)

@@ -63,6 +63,10 @@ class Job:
     def outputs(self, photo: Photo, sample: Sample, dropped: Counter[str]) -> Iterator[Output]:
         raise NotImplementedError
 
+    def place(self, record: Record) -> tuple[Any, ...]:
+        """Sorts one photo's manifest lines, where they are not made in their order."""
+        return ()
+
     def notes(self, result: Result) -> list[str]:
         return []
 
@@ -130,6 +134,7 @@ class _Work:
         except MemoryError:
             cause, remedy = "there is too little memory for this photo", "Run again with fewer --jobs."
             return _Done(photo.source, failure=Problem("error", UNREADABLE, photo.source, cause, remedy))
+        done.records.sort(key=self.job.place)
         return done
 
     def check_space(self, photos: Sequence[Photo], out: Path) -> None:

@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ import shapely
 from insugen import choices, geometry, limits
 from insugen.dataset import Dataset, Instance, Photo
 from insugen.errors import UsageError, check_choice, check_number, counted
-from insugen.formats.records import plain
+from insugen.formats.records import Record, plain
 from insugen.geometry import Size
 from insugen.jobs.layouts import DatasetLayout, Output
 from insugen.jobs.options import Options
@@ -22,6 +23,7 @@ from insugen.jobs.planning import read_source
 from insugen.jobs.result import Result
 from insugen.jobs.runner import Job, run
 from insugen.operators.effects import Warp
+from insugen.operators.picture import CutPicture, DerivedPicture
 from insugen.operators.recipe import NO_RECIPE, Recipe
 from insugen.operators.recipe_file import load_recipe
 from insugen.operators.sample import Sample
@@ -106,6 +108,37 @@ def at_angle(sample: Sample, index: int, angle: float, canvas: str) -> Sample:
     return marked.warped(turning(string, sample.size, angle, canvas))
 
 
+def at_angles(sample: Sample, index: int, turns: list[float], canvas: str) -> Iterator[tuple[float, Sample]]:
+    """In no fixed order. Angles a quarter turn apart share one warp, which is a third of a sweep's time."""
+    waiting = dict.fromkeys(turns)
+    for angle in turns:
+        if angle not in waiting:
+            continue
+        partners = [own for own in (angle, plain(angle + 90)) if own in waiting]
+        turned = [at_angle(sample, index, own, canvas) for own in partners]
+        yield from zip(partners, _sharing_a_square(sample, turned), strict=True)
+        for own in partners:
+            del waiting[own]
+
+
+def _sharing_a_square(source: Sample, turned: list[Sample]) -> list[Sample]:
+    (width, height), side = turned[0].size, max(turned[0].size)
+    if len(turned) < 2 or (width - height) % 4 or side > 1.6 * min(width, height):
+        return turned
+    assert turned[0].last_warp
+    _, warp = turned[0].last_warp
+    centred = warp.then(Warp(geometry.shift((side - width) / 2, (side - height) / 2), (side, side)))
+    square = DerivedPicture(source.picture, centred, centred.size)
+    # An upright warp treats the picture's edge in its own way, and is cheap.
+    if not square.in_planes or geometry.keeps_axes(warp.matrix):
+        return turned
+    planes = cache(square.jpeg_planes)
+    return [
+        replace(one, picture=CutPicture(one.picture, planes, quarter_turn=bool(number)))
+        for number, one in enumerate(turned)
+    ]
+
+
 @dataclass
 class Sweep(Job):
     command = "rotation-sweep"
@@ -147,8 +180,7 @@ class Sweep(Job):
             dropped["photos without a string to level"] += 1
         turns, recipe = self._plan(photo.split)
         for aspect_class, index in chosen.items():
-            for angle in turns:
-                turned = at_angle(sample, index, angle, self.canvas)
+            for angle, turned in at_angles(sample, index, turns, self.canvas):
                 tags = (f"{angle:+03g}",) if photo.split == self.swept else ("level",)
                 for copy in recipe.expand(
                     turned, photo.split, self.seed, f"{photo.source}/{aspect_class}/{angle}"
@@ -158,6 +190,9 @@ class Sweep(Job):
                     yield Output(
                         copy.sample, len(sample.instances), copy.variant, named, f"{aspect_class}/", fields
                     )
+
+    def place(self, record: Record) -> tuple[Any, ...]:
+        return record["aspect_class"], record["angle"]
 
     def notes(self, result: Result) -> list[str]:
         notes = ["There is no test split, so the val photos are swept."] if self.swept == "val" else []

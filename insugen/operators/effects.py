@@ -20,6 +20,7 @@ from insugen.images import Pixels
 BLUR_SIGMA = 5
 # A turned picture that keeps this share of its size does not alias under bilinear sampling.
 _MILD_SHRINK = 0.75
+_ROUGH_SHRINK = 0.5  # down to here, bilinear sampling at least skips no pixel
 
 
 @dataclass(frozen=True)
@@ -49,13 +50,15 @@ class Warp:
 
     matrix: Matrix
     size: Size
+    rough: bool = False  # for training, where averaging a mild shrink would be a sixth of the time
 
     def then(self, other: Warp) -> Warp:
         return Warp(geometry.compose(self.matrix, other.matrix), other.size)
 
     def __call__(self, plane: Plane) -> Pixels:
         upright = geometry.keeps_axes(self.matrix)
-        pixels, matrix = _shrink_by_area(plane.pixels, self.matrix, 0.9999 if upright else _MILD_SHRINK)
+        below = _ROUGH_SHRINK if self.rough else 0.9999 if upright else _MILD_SHRINK
+        pixels, matrix = _shrink_by_area(plane.pixels, self.matrix, below)
         matrix = matrix / plane.step
         width, height = self.size[0] // plane.step, self.size[1] // plane.step
         if not upright:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable, Sequence
+
 import cv2
 
 from insugen import images
@@ -36,6 +39,10 @@ class Picture:
             self._planes = Plane(luma), Plane(blue, step=2, black=128), Plane(red, step=2, black=128)
         return self._planes
 
+    def coarse(self, zoom: float) -> Pixels:
+        """For a network that sees the picture at `zoom`: with at least twice that detail, if not all."""
+        return self.pixels
+
     def encode(self, image_format: str) -> bytes:
         return images.encode_png(self.pixels) if image_format == "png" else self._jpeg()
 
@@ -52,16 +59,28 @@ class StoredPicture(Picture):
     def __init__(self, data: bytes) -> None:
         self._data = data
         self._header = images.read_header(data)
+        self._decodes = False
         super().__init__(self._header.size)
 
+    def coarse(self, zoom: float) -> Pixels:
+        if zoom > 1 / 4 or not self._header.plain_jpeg:
+            return self.pixels
+        halvings = min(3, math.floor(-math.log2(2 * zoom)))
+        return self._decoded(at_least=max(1, min(self.size) >> halvings))
+
+    def _decoded(self, at_least: int = 0) -> Pixels:
+        pixels = images.decode(self._data, self._header, at_least)
+        self._decodes = True
+        return pixels
+
     def _render(self) -> Pixels:
-        return images.decode(self._data, self._header)
+        return self._decoded()
 
     def _jpeg(self) -> bytes:
         if not self._header.plain_jpeg or self._header.orientation != 1:
             return super()._jpeg()
-        if self._pixels is None:
-            images.decode(self._data, self._header, at_least=1)  # a damaged file must not be passed on
+        if not self._decodes:
+            self._decoded(at_least=1)  # a damaged file must not be passed on
         return images.bare_jpeg(self._data)
 
 
@@ -71,13 +90,35 @@ class DerivedPicture(Picture):
     def __init__(self, parent: Picture, effect: Effect, size: Size) -> None:
         super().__init__(size)
         self._parent, self._effect = parent, effect
+        # Half-size planes need even sides, and converting a much larger parent costs more than it saves.
+        even = size[0] % 2 == size[1] % 2 == 0
+        self.in_planes = even and math.prod(parent.size) <= 2 * math.prod(size)
+
+    def jpeg_planes(self) -> list[Pixels]:
+        return list(map(self._effect, self._parent.planes))
 
     def _render(self) -> Pixels:
         return self._effect(Plane(self._parent.pixels))
 
     def _jpeg(self) -> bytes:
-        # Half-size planes need even sides, and converting a much larger parent costs more than it saves.
-        (width, height), (parent_width, parent_height) = self.size, self._parent.size
-        if width % 2 or height % 2 or parent_width * parent_height > 2 * width * height:
-            return super()._jpeg()
-        return images.encode_jpeg_planes(*map(self._effect, self._parent.planes))
+        return images.encode_jpeg_planes(*self.jpeg_planes()) if self.in_planes else super()._jpeg()
+
+
+class CutPicture(Picture):
+    """The picture `plain`, whose JPEG is cut from the planes of a square that other pictures share."""
+
+    def __init__(self, plain: Picture, square: Callable[[], Sequence[Pixels]], quarter_turn: bool) -> None:
+        super().__init__(plain.size)
+        self._plain, self._square, self._quarter_turn = plain, square, quarter_turn
+
+    def _render(self) -> Pixels:
+        return self._plain.pixels
+
+    def _jpeg(self) -> bytes:
+        return images.encode_jpeg_planes(*map(self._middle, self._square(), (1, 2, 2)))
+
+    def _middle(self, plane: Pixels, step: int) -> Pixels:
+        width, height = (side // step for side in self.size[:: -1 if self._quarter_turn else 1])
+        left, top = (len(plane) - width) // 2, (len(plane) - height) // 2
+        middle = plane[top : top + height, left : left + width]
+        return cv2.rotate(middle, cv2.ROTATE_90_COUNTERCLOCKWISE) if self._quarter_turn else middle

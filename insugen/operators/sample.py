@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+import cv2
 import numpy as np
 import shapely
 
@@ -42,7 +43,9 @@ class Sample:
             warp = earlier.then(warp)
         unchanged = warp.size == start.size and np.abs(warp.matrix - geometry.IDENTITY).max() < 1e-9
         return Sample(
-            start.picture if unchanged else DerivedPicture(start.picture, warp, warp.size),
+            start.picture
+            if unchanged
+            else DerivedPicture(start.picture, replace(warp, rough=self.zoom < 1), warp.size),
             labels.move_all(start.instances, warp),
             None if start.matrix is None else geometry.compose(start.matrix, warp.matrix),
             None if start.holes is None else geometry.move_outline(start.holes, warp.matrix),
@@ -55,10 +58,10 @@ class Sample:
         if zoom >= 1:
             return self
         width, height = (max(1, round(side * zoom)) for side in self.size)
-        small = self.warped(
-            Warp(geometry.scaling(width / self.size[0], height / self.size[1]), (width, height))
-        )
-        return replace(small.repainted(small.picture.pixels), zoom=self.zoom * zoom)
+        scaling = geometry.scaling(width / self.size[0], height / self.size[1])
+        small = replace(self, last_warp=None).warped(Warp(scaling, (width, height)))
+        pixels = cv2.resize(self.picture.coarse(zoom), (width, height), interpolation=cv2.INTER_AREA)
+        return replace(small.repainted(pixels), zoom=self.zoom * zoom)
 
     def filtered(self, effect: Effect) -> Sample:
         return replace(self, picture=DerivedPicture(self.picture, effect, self.size), last_warp=None)

@@ -15,7 +15,7 @@ from insugen.operators.recipe import Recipe
 from insugen.operators.sample import Sample
 from insugen.outlines.recovery import with_outlines
 from insugen.outlines.sam import Sam
-from insugen.parallel import parallel_map
+from insugen.parallel import jobs_for, parallel_map
 
 _KEPT_BYTES = 2_000_000_000  # photos past this are decoded each time that they are drawn
 
@@ -56,18 +56,15 @@ def make_ready(
         photo, keep = item
         try:
             picture = StoredPicture(photo.read())
-            pixels = picture.pixels
+            instances = with_outlines(photo.instances, lambda: picture.pixels, strings, options.outline)
+            small = Sample(picture, instances).reduced(zoom(photo))
+            small = small.repainted(small.picture.pixels)
         except Fault as fault:
             return fault.problem(UNREADABLE, photo.source)
-        photo = replace(
-            photo, instances=with_outlines(photo.instances, lambda: pixels, strings, options.outline)
-        )
-        kept = Sample(picture, photo.instances).repainted(pixels).reduced(zoom(photo)) if keep else None
-        return Ready(photo, zoom(photo), kept)
+        return Ready(replace(photo, instances=instances), zoom(photo), small if keep else None)
 
-    found = list(
-        progress.track(parallel_map(ready, plan, options.jobs, chunk=4), len(plan), "Preparing photos")
-    )
+    jobs = jobs_for((photo.size for photo in photos), options.jobs)
+    found = list(progress.track(parallel_map(ready, plan, jobs, chunk=4), len(plan), "Preparing photos"))
     refuse_unreadable([item for item in found if isinstance(item, Problem)], options)
     return [item for item in found if isinstance(item, Ready)]
 

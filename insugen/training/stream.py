@@ -8,6 +8,7 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 
@@ -57,9 +58,10 @@ class Stream(torch.utils.data.Dataset):
 
     def __getitem__(self, index: int) -> dict[str, torch.Tensor]:
         sample = self.sample(index, int(self._epoch))
-        objects = sample.instances
+        objects, image = sample.instances, np.empty((3, *sample.size[::-1]), np.uint8)
+        cv2.split(sample.picture.pixels, list(image))
         return {
-            "image": torch.from_numpy(sample.picture.pixels.transpose(2, 0, 1).copy()),
+            "image": torch.from_numpy(image),
             "boxes": torch.tensor([i.box for i in objects], dtype=torch.float32).view(-1, 4),
             "labels": torch.tensor([self.classes.index(i.label) for i in objects], dtype=torch.int64),
             "rectangles": torch.from_numpy(
@@ -73,8 +75,11 @@ class Stream(torch.utils.data.Dataset):
         items: Sequence[dict[str, torch.Tensor]],
     ) -> tuple[torch.Tensor, list[dict[str, torch.Tensor]]]:
         """For a DataLoader's `collate_fn`: the stacked images, and the rest of each item."""
-        targets = [{key: value for key, value in item.items() if key != "image"} for item in items]
-        return torch.stack([item["image"] for item in items]), targets
+        counts, keys = [len(item["boxes"]) for item in items], [key for key in items[0] if key != "image"]
+        # Views of one tensor a key, since each storage costs a worker a shared-memory file.
+        columns = [torch.cat([item[key] for item in items]).split_with_sizes(counts) for key in keys]
+        targets = [dict(zip(keys, row, strict=True)) for row in zip(*columns, strict=True)]
+        return torch.utils.data.default_collate([item["image"] for item in items]), targets
 
     def sample(self, index: int, epoch: int) -> Sample:
         ready = self.photos[index]
