@@ -12,7 +12,6 @@ PAIR_LAYOUTS = ("pix2pix", "pix2pixhd")
 POLYGONS = ("rectangle", "hull", "outline")
 CANVASES = ("square", "keep")
 DETECTORS = ("oriented", "faster-rcnn")
-DETECTOR_SIZE = 448
 GAN_PRESETS = ("overlay", "paper", "pix2pix", "two-stage", "multi-scale", "full")
 GAN_TABLES = ("ablation", "stages", "samples", "levels", "epochs", "share")
 FEATURES = ("inception", "alexnet", "none")

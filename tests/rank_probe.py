@@ -16,9 +16,9 @@ drawn, run, sample = [], Training.run, Stream.sample
 folder, commands = Path(sys.argv[1]), json.loads(sys.argv[2])
 
 
-def recording_sample(stream, index, epoch):
+def recording_sample(stream, index, epoch, canvas=None):
     drawn.append([index, epoch])
-    return sample(stream, index, epoch)
+    return sample(stream, index, epoch, canvas)
 
 
 def digests(training):

@@ -12,7 +12,7 @@ from insugen.cli import options
 @options.out
 @options.budget
 @options.choice("--model", choices.DETECTORS, "Rectangles at any angle, or the study's baseline.")
-@click.option("--size", type=int, default=choices.DETECTOR_SIZE, help="A picture's longer side, in pixels.")
+@click.option("--size", type=int, help="A picture's longer side, in pixels. [default: 640; faster-rcnn 448]")
 @options.recipe("Or none. [default: robust, unless SRC is augmented already]")
 @options.network
 @options.shared

@@ -40,6 +40,8 @@ from insugen.training.trained import Trained, data_summary, run_description
 MODELS = {"oriented": Oriented, "faster-rcnn": FasterRcnn}
 BACKBONES = {"oriented": "mobilenetv3_large_100.ra_in1k", "faster-rcnn": "resnet18.a1_in1k"}
 BATCH = 8
+_SIZES = {"oriented": 640, "faster-rcnn": 448}
+_DRAFT = 0.7  # of the size. Thin strings need all of it to be found, but are learnt at half the cost
 _DEFAULT_EPOCHS, _DEFAULT_MINUTES = 300, 30
 _SMALLEST_OBJECT = 8  # pixels, as the network sees them
 _MOST_VALIDATED, _SHOWN = 300, 12
@@ -50,7 +52,7 @@ def train_detector(
     out: str | Path,
     *,
     model: str = "oriented",
-    size: int = choices.DETECTOR_SIZE,
+    size: int | None = None,
     recipe: str | Path | Recipe | None = None,
     epochs: int | None = None,
     minutes: float | None = None,
@@ -89,16 +91,18 @@ def train_detector(
                 config, backbone if pretrained else None, learning_rate, validation, shared.seed
             )
             stream = Stream(training, config.classes, data.recipe, data.canvas(size), shared.seed)
+            if model == "oriented":
+                stream.draft = data.canvas(max(2, round(_DRAFT * size / MULTIPLE)) * MULTIPLE)
             lines = data_summary(data, photos)
             state = Training(task, stream, budget, keeper, photos, lines, shared.jobs).run("Training")
         return Trained(out, state, lines, data.dataset.problems)
 
 
-def checked(model: str, size: int, backbone: str | Path | None) -> tuple[int, str | Path]:
+def checked(model: str, size: int | None, backbone: str | Path | None) -> tuple[int, str | Path]:
     """The size and the backbone to use."""
     check_choice("model", model, choices.DETECTORS)
     check_number("size", size, 2 * MULTIPLE, 4096, whole=True)
-    return -(-size // MULTIPLE) * MULTIPLE, backbone or BACKBONES[model]
+    return -(-(size or _SIZES[model]) // MULTIPLE) * MULTIPLE, backbone or BACKBONES[model]
 
 
 def config_for(model: str, backbone: str | Path, size: int, data: Source, photos: Sequence[Ready]) -> Config:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from insugen import choices, progress
+from insugen import progress
 from insugen.detector.base import Config, Detector
 from insugen.detector.train import BATCH, DetectorTask, checked, config_for
 from insugen.experiments.arms import BASE, Arm, arms
@@ -31,6 +31,8 @@ from insugen.training.source import Source
 from insugen.training.stream import Stream
 from insugen.training.task import Budget
 
+_SIZE = 448  # under a single detector's, since there are fifteen
+
 
 def detector_study(
     data: Source, scored: str, out: Path, settings: dict[str, Any], backbone: str | Path | None
@@ -38,7 +40,7 @@ def detector_study(
     """`settings` are `study`'s options of the same names."""
     options, size, threshold = (
         data.options,
-        settings["size"] or choices.DETECTOR_SIZE,
+        settings["size"] or _SIZE,
         settings["aspect_threshold"],
     )
     size, backbone = checked(settings["model"], size, backbone)

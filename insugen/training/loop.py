@@ -30,10 +30,11 @@ _CHECKPOINT_SECONDS, _VALIDATION_SECONDS = 60, 900  # at the most
 
 class _Batches(torch.utils.data.Dataset):
     def __init__(self, task: Task, stream: Stream, size: int) -> None:
-        self._task, self._stream, self._size = task, stream, size
+        self._task, self._stream, self._size, self._ranks = task, stream, size, ranks.count()
 
     def __getitem__(self, number: int) -> dict[str, Tensor]:
-        return self._task.collate([self._stream.shuffled(number * self._size + n) for n in range(self._size)])
+        samples = range(number * self._size, (number + 1) * self._size)
+        return self._task.collate([self._stream.shuffled(n, number // self._ranks) for n in samples])
 
 
 def _batch_number(step: int) -> int:
