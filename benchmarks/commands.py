@@ -43,10 +43,13 @@ def cost(title, given, named, out, python):
 
 def main():
     parser = arguments(__doc__, halves=False)
-    parser.add_argument("--inputs", nargs="+", default=["10:cplid", "2000:cplid", "10:drone", "200:drone"])
+    parser.add_argument("--inputs", nargs="+", default=["10:cplid", "10:drone"])
     parser.add_argument("--only", nargs="+", help="these commands")
+    parser.add_argument("--others", action="store_true", help="also frames, study, demo and recipes")
     parser.add_argument("--python", action="store_true", help="call the functions instead")
-    parser.add_argument("--detector", help="a model that has not seen CPLID, for predict and evaluate")
+    parser.add_argument(
+        "--detector", help="a model for predict, and for evaluate on the photos it has not seen"
+    )
     parser.add_argument("--gan", help="likewise")
     given = parser.parse_args()
     rows = {}
@@ -66,13 +69,14 @@ def main():
                 add(title, *call)
         table = [[title, *costs] for title, costs in rows.items()]
         rows.clear()
-        if not given.only:
+        if given.others:
             add(
                 "frames (20 s of 1080p)", [inputs.video(given.data, 20, Path(scratch, "v.mp4"))], {"out": out}
             )
-            study = {"out": out, "steps": 1, "step": 30}
-            add("study (10 photos, a step)", [Path(scratch, "cplid10")], study)
-        if not given.only and not given.python:
+            ten = inputs.repeated(inputs.originals(given.data, "cplid"), 10, Path(scratch, "ten"))
+            study = {"out": out, "steps": 1, "step": 90, "size": 128}
+            add("study (10 photos, one step at 128 pixels)", [ten], study)
+        if given.others and not given.python:
             add("demo", [], {"out": out})
             add("recipes", [], {})
     print_table(["command", *given.inputs], *table)

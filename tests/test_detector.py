@@ -28,6 +28,7 @@ from insugen.detector import tiling, votes  # noqa: E402
 from insugen.detector.oriented import Oriented  # noqa: E402
 from insugen.experiments import bench  # noqa: E402
 from insugen.experiments.findings import gain_interval  # noqa: E402
+from insugen.training.backbone import Encoder  # noqa: E402
 
 TINY = {"backbone": "test_resnet", "pretrained": False, "size": 64, "batch": 2}
 TINY_OPTIONS = ["--backbone", "test_resnet", "--no-pretrained", "--size", 64, "--batch", 2]
@@ -238,3 +239,16 @@ def test_a_large_frame_gives_labels_in_its_own_pixels(model, outlined_scenes, sr
 def test_a_study_plans_its_steps_from_its_time():
     plan = bench._plan(bench.Costs(fixed=100, per_step=2, per_photo=10), seconds=1500, tests=80)
     assert plan["photos"] == 50 and 1400 < 100 + 2 * plan["steps"] + 10 * plan["photos"] <= 1500
+
+
+@pytest.mark.parametrize("architecture", ["mobilenetv3_small_050", "test_resnet", "resnetv2_18"])
+def test_folding_the_norms_changes_no_feature(architecture):
+    torch.manual_seed(0)
+    encoder, pictures = Encoder(architecture, (8, 16), None), torch.rand(2, 3, 96, 64) * 255
+    encoder(pictures)  # so that the norms have statistics
+    before = encoder.eval()(pictures)
+    encoder.fold_norms()
+    assert all(torch.allclose(a, b, atol=1e-3) for a, b in zip(before, encoder(pictures), strict=True))
+    assert "resnetv2" in architecture or not any(
+        isinstance(m, torch.nn.BatchNorm2d) for m in encoder.modules()
+    )

@@ -24,6 +24,7 @@ from insugen.images import Pixels
 from insugen.operators.effects import Warp
 from insugen.operators.labels import move_all
 from insugen.operators.picture import Picture
+from insugen.training.backbone import Encoder
 from insugen.training.pool import network_zoom
 from insugen.training.store import CARD_FILE, StoredModel
 
@@ -52,7 +53,10 @@ def _loaded(stored: StoredModel, make: Callable[[], _Network]) -> _Network:
     except Fault as fault:
         raise DataError(f"{stored.folder / CARD_FILE} is damaged: {fault.cause}.") from None
     stored.load_into(network)
-    return network.eval()
+    for part in network.eval().children():
+        if isinstance(part, Encoder):
+            part.fold_norms()
+    return network
 
 
 class GanModel:
