@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import pickle
 import time
-import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
@@ -40,15 +39,15 @@ def connected(address: str, shared: Sequence[Path]) -> Iterator[Cluster]:
     for part in ("client", "batched"):  # they log tracebacks of faults that are put plainly here
         logging.getLogger(f"distributed.{part}").setLevel(logging.CRITICAL)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", distributed.versions.VersionMismatchWarning)
-            client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError, AssertionError) as error:
         raise UsageError(
             f"No Dask scheduler answers at {address} ({error}). Start one with `dask scheduler`, and pass "
             "its address as tcp://HOST:PORT."
         ) from None
     with client:
+        if not client.nthreads():
+            progress.announce(f"Waiting for workers at {address}.")
         cluster = Cluster(client, address, ()).seeing(*shared)
         progress.announce(f"Connected to {address}: {counted(cluster.threads(), 'worker thread')}.")
         yield cluster

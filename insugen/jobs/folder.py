@@ -127,7 +127,7 @@ class OutputFolder:
 
     def start(self, run: Mapping[str, Any], overwrite: bool) -> None:
         shutil.rmtree(self.scratch, ignore_errors=True)
-        self.scratch.mkdir()
+        self.scratch.mkdir(exist_ok=True)  # a cluster's workers may still be writing for a killed run
         if self._journal.exists():
             self._load()
         if {**self._run, "insugen_version": None} != {**run, "insugen_version": None}:  # an upgrade resumes
