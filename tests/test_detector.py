@@ -25,10 +25,11 @@ torch = pytest.importorskip("torch")
 pytest.importorskip("timm")
 
 from insugen.detector import tiling, votes  # noqa: E402
+from insugen.detector.base import Config  # noqa: E402
 from insugen.detector.oriented import Oriented  # noqa: E402
 from insugen.experiments import bench  # noqa: E402
 from insugen.experiments.findings import gain_interval  # noqa: E402
-from insugen.training.backbone import Encoder  # noqa: E402
+from insugen.inference.folding import fold_norms  # noqa: E402
 
 TINY = {"backbone": "test_resnet", "pretrained": False, "size": 64, "batch": 2}
 TINY_OPTIONS = ["--backbone", "test_resnet", "--no-pretrained", "--size", 64, "--batch", 2]
@@ -242,13 +243,14 @@ def test_a_study_plans_its_steps_from_its_time():
 
 
 @pytest.mark.parametrize("architecture", ["mobilenetv3_small_050", "test_resnet", "resnetv2_18"])
-def test_folding_the_norms_changes_no_feature(architecture):
+def test_folding_the_norms_changes_no_vote(architecture):
     torch.manual_seed(0)
-    encoder, pictures = Encoder(architecture, (8, 16), None), torch.rand(2, 3, 96, 64) * 255
-    encoder(pictures)  # so that the norms have statistics
-    before = encoder.eval()(pictures)
-    encoder.fold_norms()
-    assert all(torch.allclose(a, b, atol=1e-3) for a, b in zip(before, encoder(pictures), strict=True))
-    assert "resnetv2" in architecture or not any(
-        isinstance(m, torch.nn.BatchNorm2d) for m in encoder.modules()
-    )
+    detector = Oriented(Config("oriented", architecture, 96, ["a"], ["a"]), None)
+    pictures = torch.rand(2, 3, 96, 64) * 255
+    for _ in range(30):  # so that the norms have statistics
+        detector(pictures)
+    before = detector.eval()(pictures)[1]
+    fold_norms(detector)
+    assert (detector(pictures)[1] - before).norm() < 1e-3 * before.norm()
+    norms = [layer for layer in detector.modules() if isinstance(layer, torch.nn.BatchNorm2d)]
+    assert bool(norms) == ("resnetv2" in architecture)  # which normalises before its convolutions

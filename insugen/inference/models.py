@@ -21,10 +21,10 @@ from insugen.gan import task as gan
 from insugen.gan.config import Config as GanConfig
 from insugen.geometry import Size
 from insugen.images import Pixels
+from insugen.inference.folding import fold_norms
 from insugen.operators.effects import Warp
 from insugen.operators.labels import move_all
 from insugen.operators.picture import Picture
-from insugen.training.backbone import Encoder
 from insugen.training.pool import network_zoom
 from insugen.training.store import CARD_FILE, StoredModel
 
@@ -53,9 +53,7 @@ def _loaded(stored: StoredModel, make: Callable[[], _Network]) -> _Network:
     except Fault as fault:
         raise DataError(f"{stored.folder / CARD_FILE} is damaged: {fault.cause}.") from None
     stored.load_into(network)
-    for part in network.eval().children():
-        if isinstance(part, Encoder):
-            part.fold_norms()
+    fold_norms(network.eval())
     return network
 
 

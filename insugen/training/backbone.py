@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import logging
-from copy import deepcopy
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +10,6 @@ import timm
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from insugen.errors import Fault, UsageError
 from insugen.textfiles import read_json
@@ -77,26 +74,6 @@ class Encoder(nn.Module):
         ]
         for parameter in list(self.layers.parameters())[: max(inside, default=-1) + 1]:
             parameter.requires_grad_(False)
-
-    @torch.no_grad()
-    def fold_norms(self) -> None:
-        """For inference alone, where it saves a fifth: each batch norm becomes part of its convolution."""
-        folded = deepcopy(self.layers)
-        for parent in list(folded.modules()):
-            for (_, conv), (name, norm) in pairwise(list(parent.named_children())):
-                if (
-                    type(conv) is nn.Conv2d
-                    and isinstance(norm, nn.BatchNorm2d)
-                    and conv.out_channels == norm.num_features
-                ):
-                    fused = fuse_conv_bn_eval(conv, norm)
-                    conv.weight, conv.bias = fused.weight, fused.bias
-                    setattr(parent, name, getattr(norm, "act", nn.Identity()))  # timm's norms hold theirs
-        # In some backbones, layers that are listed in a row do not run in a row.
-        probe = torch.linspace(-2, 2, 3 * 64 * 64, device=self.get_buffer("mean").device).view(1, 3, 64, 64)
-        pairs = zip(self.layers(probe), folded(probe), strict=True)
-        if all((ours - theirs).norm() <= 0.01 * ours.norm() for ours, theirs in pairs):
-            self.layers = folded
 
     def forward(self, pictures: Tensor) -> list[Tensor]:
         normalised = (pictures.float() - self.get_buffer("mean")) / self.get_buffer("spread")
