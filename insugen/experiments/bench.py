@@ -96,5 +96,5 @@ def train(task: Task, stream: Stream, budget: Budget, data: Source, out: Path, *
     """The task's model ends with the stored weights, also if an earlier run had finished it."""
     run = run_description(f"train-{task.kind}", data, budget, asdict(task.config) | settings)
     with open_keeper(out, run | {"seed": stream.seed}, overwrite=True) as keeper:
-        Training(task, stream, budget, keeper, stream.photos, jobs=data.options.jobs).run(out.name[:18])
+        Training(task, stream, budget, keeper, stream.photos, jobs=data.options.jobs).run(out.name)
     StoredModel.open(out).load_into(task.model.eval())
