@@ -119,7 +119,7 @@ class _Bench(Bench[Arm, Photo]):
         photos = Random(0).sample(self.training, len(self.training))[
             : max(1, round(arm.share * len(self.training)))
         ]
-        task = GanTask(config, None, [], seed)
+        task = GanTask(config, None, [], seed, photos)
         return task, Stream(photos, [config.label], self.data.recipe, task.model.canvas, seed, config.resize)
 
     def _score(self, task: GanTask, tests: Sequence[Photo]) -> dict[str, Any]:

@@ -26,6 +26,7 @@ from insugen.training.task import Budget, State, Task
 _VALIDATIONS = (0.1, 0.25, 0.45, 0.65, 0.8, 0.9, 1.0)  # shares of the budget; the best comes late
 _LOG_POINTS = 100
 _CHECKPOINT_SECONDS, _VALIDATION_SECONDS = 60, 900  # at the most
+_VALIDATION_SHARE = 0.1  # of the time spent, past which a run against the clock skips a validation
 
 
 class _Batches(torch.utils.data.Dataset):
@@ -100,7 +101,7 @@ class Training:
     def _steps(self) -> Iterator[tuple[float, str]]:
         state, budget, recent = self.state, self.budget, defaultdict[str, list[float]](list)
         start, saved, validated = time.monotonic() - state.seconds, -math.inf, state.seconds
-        done = budget.spent(state.steps, state.seconds)
+        done, keeping = budget.spent(state.steps, state.seconds), 0.0
         source = batches(self.task, self.stream, budget.batch, state.steps, self.jobs)
         while done < 1:
             losses, state.seconds = ranks.agreed(self._step(next(source), done), time.monotonic() - start)
@@ -116,11 +117,13 @@ class Training:
                 any(before < mark <= done for mark in _VALIDATIONS)
                 or state.seconds > validated + _VALIDATION_SECONDS
             )
+            if budget.minutes and done < 1 and keeping > _VALIDATION_SHARE * state.seconds:
+                validates = False
             validated = state.seconds if validates else validated
             if self.keeper and (validates or state.seconds > saved + _CHECKPOINT_SECONDS):
                 self._require_finite(all(t.isfinite().all() for t in self.task.model.state_dict().values()))
                 self.keeper.save(self.task, state, validates, last=done == 1)
-                saved = state.seconds
+                saved, keeping = state.seconds, keeping + time.monotonic() - start - state.seconds
             best = "".join(f", {name} {value:.3f}" for name, value in list(state.best.items())[:1])
             yield done, f"loss {sum(losses.values()):.3f}{best}"
 
