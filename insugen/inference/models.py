@@ -14,6 +14,7 @@ from insugen.dataset import Instance
 from insugen.detector import tiling
 from insugen.detector.base import Config
 from insugen.detector.train import build
+from insugen.devices import best_device
 from insugen.errors import DataError, Fault, UsageError, check_number
 from insugen.formats.listing import absolute
 from insugen.formats.sheets import expecting_structure
@@ -96,9 +97,12 @@ class DetectorModel:
 
     def find_all(self, pictures: Sequence[Pixels], zoom: float) -> list[list[Instance]]:
         """`zoom` says how far the pictures have been reduced already."""
-        if not self.tile:
+        # On a CPU, a batch's large maps are fetched from the system each time, which nearly doubles the cost.
+        if not self.tile and best_device().type != "cpu":
             return self.network.find(pictures)
-        return [tiling.find(self.network, pixels, round(self.tile * zoom)) for pixels in pictures]
+        return [
+            tiling.find(self.network, pixels, self.tile and round(self.tile * zoom)) for pixels in pictures
+        ]
 
     def zoom_for(self, size: Size) -> float:
         """How far a photo can be reduced without the network seeing less."""
