@@ -72,7 +72,7 @@ class GanTask:
         self.judges.requires_grad_(True)
         for _ in range(self.config.d_steps):
             with autocast(self.device):
-                losses["discriminators"] = self._judge(*(picture.detach() for picture in pictures))
+                losses["discriminators"] = self._judge(*pictures)
             _descend(self.optimizers[1], losses["discriminators"])
         return {name: loss.item() for name, loss in losses.items()}
 
