@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from insugen.jobs.sweep import rotation_sweep
     from insugen.training.stream import stream as stream
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "DataError",
     "InsugenError",

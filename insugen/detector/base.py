@@ -45,7 +45,8 @@ class Detector(nn.Module):
     def optimizer(self, learning_rate: float | None) -> torch.optim.Optimizer:
         raise NotImplementedError
 
-    def learning_share(self, done: float) -> float:
+    def schedule(self, done: float) -> float:
+        """Get ready for a step with `done` of the budget spent. Gives the share of the learning rate."""
         raise NotImplementedError
 
     def detect(self, pictures: Tensor, size: Size) -> list[list[Instance]]:
@@ -55,6 +56,10 @@ class Detector(nn.Module):
     @torch.inference_mode()
     def find(self, pictures: Sequence[Pixels]) -> list[list[Instance]]:
         """The objects in pictures of one size, in their own pixels."""
+        device = next(self.parameters()).device
+        # On a CPU, a batch's large maps are fetched from the system each time, which nearly doubles the cost.
+        if len(pictures) > 1 and device.type == "cpu":
+            return [self.find([pixels])[0] for pixels in pictures]
         height, width = pictures[0].shape[:2]
         zoom = self.config.size / max(width, height)
         size = max(1, round(width * zoom)), max(1, round(height * zoom))
@@ -64,8 +69,10 @@ class Detector(nn.Module):
         for padded, pixels in zip(batch, pictures, strict=True):
             method = cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR
             padded[: size[1], : size[0]] = cv2.resize(pixels, size, interpolation=method)
-        device = next(self.parameters()).device
         with autocast(device):
             found = self.detect(torch.from_numpy(batch).to(device).permute(0, 3, 1, 2), size)
-        back = Warp(geometry.scaling(width / size[0], height / size[1]), (width, height))
-        return [list(labels.move_all(instances, back)) for instances in found]
+        return [rescaled(instances, size, (width, height)) for instances in found]
+
+
+def rescaled(instances: Sequence[Instance], old: Size, new: Size) -> list[Instance]:
+    return list(labels.move_all(instances, Warp(geometry.scaling(new[0] / old[0], new[1] / old[1]), new)))

@@ -18,7 +18,7 @@ from insugen.dataset import Instance
 from insugen.detector.base import Config, Detector
 from insugen.geometry import Size
 from insugen.operators.sample import Sample
-from insugen.training.backbone import Encoder
+from insugen.training.backbone import Encoder, shorten_filters
 
 _SHAPES = (1 / 9, 1 / 3, 1, 3, 9)  # wider than the usual anchors, which no level string would match
 _SIZES = (0.05, 0.12, 0.25, 0.5)  # shares of the picture
@@ -28,6 +28,7 @@ class FasterRcnn(Detector):
     def __init__(self, config: Config, weights: str | Path | None) -> None:
         super().__init__(config)
         self.encoder = Encoder(config.architecture, (16,), weights)
+        shorten_filters(self.encoder)
         # Only its two stages are used: the encoder normalises, and pictures come at their final size.
         features: Any = nn.Identity()
         features.out_channels = self.encoder.channels[0]
@@ -74,7 +75,7 @@ class FasterRcnn(Detector):
         learnt = [parameter for parameter in self.parameters() if parameter.requires_grad]
         return torch.optim.SGD(learnt, learning_rate or 0.001, momentum=0.9, weight_decay=0.0005)
 
-    def learning_share(self, done: float) -> float:
+    def schedule(self, done: float) -> float:
         return 1 if done < 0.85 else 0.1
 
     def detect(self, pictures: Tensor, size: Size) -> list[list[Instance]]:

@@ -12,15 +12,17 @@ from torch.nn import functional
 
 from insugen import geometry
 from insugen.dataset import Instance
-from insugen.detector import votes
+from insugen.detector import votes, windows
 from insugen.detector.base import Config, Detector
 from insugen.geometry import Size
 from insugen.operators.sample import Sample
-from insugen.training.backbone import Encoder, Pyramid, conv_block, fine_tuning
+from insugen.training.backbone import WEIGHT_DECAY, Encoder, Pyramid, conv_block, fine_tuning
+from insugen.training.muon import Muon
 from insugen.training.task import warm_cosine
 
 _WIDTH = 64
 _LEARNING_RATE = 3e-3
+_NORM_MOMENTUM, _NORMS_SETTLE = 0.04, 0.7
 
 
 class Oriented(Detector):
@@ -54,9 +56,11 @@ class Oriented(Detector):
             )
             for sample in samples
         ]
-        return dict(zip(votes.Targets._fields, map(np.stack, zip(*encoded, strict=True)), strict=True))
+        maps = dict(zip(votes.Targets._fields, map(np.stack, zip(*encoded, strict=True)), strict=True))
+        return maps | {"window": np.array(windows.side_for(samples))}
 
     def losses(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+        batch = windows.cut(batch, int(batch["window"]))
         logits, voted = self(batch["pictures"])
         present, weight = batch["present"], batch["present_weight"]
         # Each class against its own cells, or a small, rare one such as defects is never learnt.
@@ -65,13 +69,19 @@ class Oriented(Detector):
         errors = functional.smooth_l1_loss(voted, batch["votes"], reduction="none", beta=0.05)
         return {
             "presence": (misses.sum(dim=(0, 2, 3)) / cells).sum() / len(cells) ** 0.5,
-            "shape": (errors * batch["vote_weight"]).sum() / cells.sum() / 2,
+            "shape": (errors * batch["vote_weight"]).sum() / cells.sum() * 0.75,
         }
 
     def optimizer(self, learning_rate: float | None) -> torch.optim.Optimizer:
-        return fine_tuning(self, self.encoder, learning_rate or _LEARNING_RATE)
+        rate = learning_rate or _LEARNING_RATE
+        return Muon(self, fine_tuning(self, self.encoder, rate), rate, WEIGHT_DECAY)
 
-    def learning_share(self, done: float) -> float:
+    def schedule(self, done: float) -> float:
+        # A small batch's statistics jitter every width, so the end of a run learns with the kept ones.
+        for norm in self.modules():
+            if isinstance(norm, nn.BatchNorm2d):
+                norm.momentum = _NORM_MOMENTUM
+                norm.train(norm.weight.requires_grad and done < _NORMS_SETTLE)
         return warm_cosine(done)
 
     def detect(self, pictures: Tensor, size: Size) -> list[list[Instance]]:

@@ -39,9 +39,8 @@ from insugen.training.trained import Trained, data_summary, run_description
 
 MODELS = {"oriented": Oriented, "faster-rcnn": FasterRcnn}
 BACKBONES = {"oriented": "mobilenetv3_large_100.ra_in1k", "faster-rcnn": "resnet18.a1_in1k"}
-BATCH = 8
+BATCHES = {"oriented": 8, "faster-rcnn": 2}  # the paper's rate needs many steps
 _SIZES = {"oriented": 640, "faster-rcnn": 448}
-_DRAFT = 0.7  # of the size. Thin strings need all of it to be found, but are learnt at half the cost
 _DEFAULT_EPOCHS, _DEFAULT_MINUTES = 300, 30
 _SMALLEST_OBJECT = 8  # pixels, as the network sees them
 _MOST_VALIDATED, _SHOWN = 300, 12
@@ -74,7 +73,9 @@ def train_detector(
     with ranks.joined(), progress.shown(shared.progress and ranks.is_leader()):
         data = Source.of(read_source(source, out, shared), recipe, shared)
         data.require_training_labels()
-        budget = Budget.of(epochs, minutes, BATCH if batch is None else batch, len(data.photos("train")))
+        budget = Budget.of(
+            epochs, minutes, BATCHES[model] if batch is None else batch, len(data.photos("train"))
+        )
         settings = {"model": model, "size": size, "backbone": architecture_of(backbone)}
         settings |= {"pretrained": pretrained, "learning_rate": learning_rate}
         run = run_description("train-detector", data, budget, settings)
@@ -91,8 +92,6 @@ def train_detector(
                 config, backbone if pretrained else None, learning_rate, validation, shared.seed
             )
             stream = Stream(training, config.classes, data.recipe, data.canvas(size), shared.seed)
-            if model == "oriented":
-                stream.draft = data.canvas(max(2, round(_DRAFT * size / MULTIPLE)) * MULTIPLE)
             lines = data_summary(data, photos)
             state = Training(task, stream, budget, keeper, photos, lines, shared.jobs).run("Training")
         return Trained(out, state, lines, data.dataset.problems)
@@ -160,7 +159,7 @@ class DetectorTask:
 
     def step(self, batch: dict[str, Tensor], done: float) -> dict[str, float]:
         [optimizer] = self.optimizers
-        set_learning_rates(optimizer, self.model.learning_share(done))
+        set_learning_rates(optimizer, self.model.schedule(done))
         with autocast(self.device):
             losses = self._losses(batch)
         optimizer.zero_grad()

@@ -73,7 +73,8 @@ def encode(
             votes[:, LOG_WIDTH] = math.log(width / STRIDE)
             to_end = (length / 2 - np.abs(a[own])).clip(0)
             votes[:, LOG_END] = np.log1p(to_end / STRIDE)
-            weights[:, : LOG_END + 1] = 1
+            weights[:, DIRECTION] = 1
+            weights[:, TO_AXIS] = weights[:, LOG_WIDTH] = 2.5  # a thin string's overlap rests on these
             weights[:, LOG_END] = 0.3 + 2 * np.exp(-to_end / (2 * width))  # only the near ones are used
             # A box that was turned or cut is the outline's bounds, and teaches nothing about drawn ones.
             derived = (

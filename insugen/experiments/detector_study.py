@@ -12,7 +12,7 @@ import numpy as np
 
 from insugen import progress
 from insugen.detector.base import Config, Detector
-from insugen.detector.train import BATCH, DetectorTask, checked, config_for
+from insugen.detector.train import BATCHES, DetectorTask, checked, config_for
 from insugen.experiments.arms import BASE, Arm, arms
 from insugen.experiments.bench import Bench, Costs, train
 from insugen.experiments.findings import Findings, conclude
@@ -57,7 +57,7 @@ def detector_study(
             config_for(settings["model"], backbone, size, data, training),
             backbone if settings["pretrained"] else None,
             settings["learning_rate"],
-            settings["batch"] or BATCH,
+            settings["batch"] or BATCHES[settings["model"]],
             training,
             settings["step"],
             threshold,

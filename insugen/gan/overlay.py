@@ -27,7 +27,7 @@ from insugen.operators.effects import Plane, Warp
 from insugen.operators.sample import Sample
 from insugen.outlines.magenta import MAGENTA, draw
 from insugen.outlines.painting import Painting
-from insugen.training.backbone import Encoder, Pyramid, conv_block, fine_tuning
+from insugen.training.backbone import WEIGHT_DECAY, Encoder, Pyramid, conv_block, fine_tuning
 from insugen.training.task import warm_cosine
 
 _STRIDE = 4
@@ -101,7 +101,9 @@ class Overlay(Painter):
         return Attempt(photo, _stroked(photo, found[:, :1]), _stroked(photo, truth[:, :1]), losses)
 
     def optimizer(self) -> torch.optim.Optimizer:
-        return fine_tuning(self, self.encoder, self.config.learning_rate)
+        rate = self.config.learning_rate
+        groups = fine_tuning(self, self.encoder, rate)
+        return torch.optim.AdamW(groups, rate, weight_decay=WEIGHT_DECAY, fused=True)
 
     def learning_share(self, done: float) -> float:
         return warm_cosine(done)

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from copy import deepcopy
-from itertools import pairwise
 
 import torch
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from insugen.training.backbone import Encoder
+from insugen.training.backbone import Encoder, normed_convolutions
 
 
 @torch.no_grad()
@@ -28,14 +27,8 @@ def fold_norms(network: nn.Module) -> None:
 
 
 def _fold(network: nn.Module) -> nn.Module:
-    for parent in list(network.modules()):
-        for (_, conv), (name, norm) in pairwise(list(parent.named_children())):
-            if (
-                type(conv) is nn.Conv2d
-                and isinstance(norm, nn.BatchNorm2d)
-                and conv.out_channels == norm.num_features
-            ):
-                fused = fuse_conv_bn_eval(conv, norm)
-                conv.weight, conv.bias = fused.weight, fused.bias
-                setattr(parent, name, getattr(norm, "act", nn.Identity()))  # timm's norms hold theirs
+    for parent, conv, name, norm in normed_convolutions(network):
+        fused = fuse_conv_bn_eval(conv, norm)
+        conv.weight, conv.bias = fused.weight, fused.bias
+        setattr(parent, name, getattr(norm, "act", nn.Identity()))  # timm's norms hold theirs
     return network

@@ -9,12 +9,11 @@ from typing import Any, Literal, TypeVar
 import torch
 from torch import nn
 
-from insugen import geometry, limits
+from insugen import limits
 from insugen.dataset import Instance
 from insugen.detector import tiling
-from insugen.detector.base import Config
+from insugen.detector.base import Config, rescaled
 from insugen.detector.train import build
-from insugen.devices import best_device
 from insugen.errors import DataError, Fault, UsageError, check_number
 from insugen.formats.listing import absolute
 from insugen.formats.sheets import expecting_structure
@@ -23,8 +22,6 @@ from insugen.gan.config import Config as GanConfig
 from insugen.geometry import Size
 from insugen.images import Pixels
 from insugen.inference.folding import fold_norms
-from insugen.operators.effects import Warp
-from insugen.operators.labels import move_all
 from insugen.operators.picture import Picture
 from insugen.training.pool import network_zoom
 from insugen.training.store import CARD_FILE, StoredModel
@@ -88,21 +85,15 @@ class DetectorModel:
         return _on_worker, (self.stored.folder, self.tile)
 
     def find(self, picture: Picture) -> list[Instance]:
-        pixels, (width, height) = picture.coarse(self.zoom_for(picture.size)), picture.size
-        [found] = self.find_all([pixels], pixels.shape[1] / width)
-        if pixels.shape[1] == width:
-            return found
-        back = geometry.scaling(width / pixels.shape[1], height / pixels.shape[0])
-        return list(move_all(found, Warp(back, picture.size)))
+        coarse = Picture.of(picture.coarse(self.zoom_for(picture.size)))
+        [found] = self.find_all([coarse.pixels], coarse.size[0] / picture.size[0])
+        return found if coarse.size == picture.size else rescaled(found, coarse.size, picture.size)
 
     def find_all(self, pictures: Sequence[Pixels], zoom: float) -> list[list[Instance]]:
         """`zoom` says how far the pictures have been reduced already."""
-        # On a CPU, a batch's large maps are fetched from the system each time, which nearly doubles the cost.
-        if not self.tile and best_device().type != "cpu":
+        if not self.tile:
             return self.network.find(pictures)
-        return [
-            tiling.find(self.network, pixels, self.tile and round(self.tile * zoom)) for pixels in pictures
-        ]
+        return [tiling.find(self.network, pixels, round(self.tile * zoom)) for pixels in pictures]
 
     def zoom_for(self, size: Size) -> float:
         """How far a photo can be reduced without the network seeing less."""

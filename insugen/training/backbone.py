@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from insugen.errors import Fault, UsageError
 from insugen.textfiles import read_json
 
 MEAN, SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+WEIGHT_DECAY = 0.03
 _ENCODER_SHARE = 0.4  # of the learning rate
 
 
@@ -80,14 +83,40 @@ class Encoder(nn.Module):
         return self.layers(normalised.contiguous(memory_format=torch.channels_last))
 
 
-def fine_tuning(network: nn.Module, encoder: Encoder, rate: float) -> torch.optim.Optimizer:
-    """The optimizer for a network whose `encoder` has less to learn than the rest."""
+def fine_tuning(network: nn.Module, encoder: Encoder, rate: float) -> list[dict[str, Any]]:
+    """An optimizer's groups, for a network whose `encoder` has less to learn than the rest."""
     pretrained = set(encoder.parameters())
-    groups: list[dict[str, Any]] = [
+    return [
         {"params": [p for p in network.parameters() if p not in pretrained]},
         {"params": [p for p in encoder.parameters() if p.requires_grad], "lr": rate * _ENCODER_SHARE},
     ]
-    return torch.optim.AdamW(groups, rate, weight_decay=0.03, fused=True)
+
+
+def normed_convolutions(network: nn.Module) -> Iterator[tuple[nn.Module, nn.Conv2d, str, nn.BatchNorm2d]]:
+    """Each convolution that is listed right before a batch norm, with their parent and the norm's name."""
+    for parent in list(network.modules()):
+        for (_, conv), (name, norm) in pairwise(list(parent.named_children())):
+            if (
+                type(conv) is nn.Conv2d
+                and isinstance(norm, nn.BatchNorm2d)
+                and conv.out_channels == norm.num_features
+            ):
+                yield parent, conv, name, norm
+
+
+@torch.no_grad()
+def shorten_filters(network: nn.Module) -> None:
+    """To a length of at most 1, which their batch norms undo, so the network computes the same.
+
+    SGD turns a normed filter by the rate over its squared length, and timm's are up to ten long.
+    """
+    for _, conv, _, norm in normed_convolutions(network):
+        if conv.weight.requires_grad and conv.bias is None:
+            assert norm.running_mean is not None and norm.running_var is not None
+            lengths = conv.weight.flatten(1).norm(dim=1).clamp(min=1)
+            conv.weight /= lengths.view(-1, 1, 1, 1)
+            norm.running_mean /= lengths
+            norm.running_var /= lengths**2
 
 
 def conv_block(inputs: int, outputs: int, kernel: int = 3, dilation: int = 1) -> nn.Sequential:

@@ -31,11 +31,11 @@ _VALIDATION_SHARE = 0.1  # of the time spent, past which a run against the clock
 
 class _Batches(torch.utils.data.Dataset):
     def __init__(self, task: Task, stream: Stream, size: int) -> None:
-        self._task, self._stream, self._size, self._ranks = task, stream, size, ranks.count()
+        self._task, self._stream, self._size = task, stream, size
 
     def __getitem__(self, number: int) -> dict[str, Tensor]:
         samples = range(number * self._size, (number + 1) * self._size)
-        return self._task.collate([self._stream.shuffled(n, number // self._ranks) for n in samples])
+        return self._task.collate([self._stream.shuffled(n) for n in samples])
 
 
 def _batch_number(step: int) -> int:

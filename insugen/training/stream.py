@@ -25,7 +25,6 @@ from insugen.training.pool import Ready
 from insugen.training.source import Source
 
 _EMPTY_TILE = 0.1  # how often a tile without labels is drawn, against one with
-_FULL_EVERY = 4  # steps, where the others are drafts
 
 
 class Stream(torch.utils.data.Dataset):
@@ -49,7 +48,6 @@ class Stream(torch.utils.data.Dataset):
             raise DataError("There are no photos to stream. Check the split and the shares.")
         self.photos, self.classes, self.recipe, self.canvas = photos, list(classes), recipe, canvas
         self.seed, self._resize = seed, resize
-        self.draft: Size | None = None  # a smaller canvas for most training steps
         self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # so persistent workers see it
 
     def set_epoch(self, epoch: int) -> None:
@@ -83,7 +81,7 @@ class Stream(torch.utils.data.Dataset):
         targets = [dict(zip(keys, row, strict=True)) for row in zip(*columns, strict=True)]
         return torch.utils.data.default_collate([item["image"] for item in items]), targets
 
-    def sample(self, index: int, epoch: int, canvas: Size | None = None) -> Sample:
+    def sample(self, index: int, epoch: int) -> Sample:
         ready = self.photos[index]
         variants = self.recipe.variants_for(ready.photo.split)
         copies = [variant for variant in variants for _ in range(variant.copies)]
@@ -93,14 +91,12 @@ class Stream(torch.utils.data.Dataset):
         for step in (variant if random.random() < variant.p else ORIGINAL).steps:
             made = step(sample, random)
             [sample] = random.choices(made, [1 if one.instances else _EMPTY_TILE for one in made])
-        return sample.warped(resizing(sample.size, canvas or self.canvas, self._resize))
+        return sample.warped(resizing(sample.size, self.canvas, self._resize))
 
-    def shuffled(self, number: int, step: int) -> Sample:
-        """Sample `number` of an endless sequence of shuffled epochs, on the canvas of a training step."""
+    def shuffled(self, number: int) -> Sample:
+        """Sample `number` of an endless sequence of shuffled epochs."""
         epoch, place = divmod(number, len(self))
-        return self.sample(
-            _order(self.seed, epoch, len(self))[place], epoch, self.draft if step % _FULL_EVERY else None
-        )
+        return self.sample(_order(self.seed, epoch, len(self))[place], epoch)
 
 
 @lru_cache(2)
