@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 from typing import Any
 
@@ -34,6 +36,7 @@ class _Commands(click.Group):
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         # Torch's threads would spin while they wait, and crawl as soon as anything else runs.
         os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+        atexit.register(gc.freeze)  # a last collection of torch's objects only delays the exit
         try:
             return super().invoke(ctx)
         except InsugenError as error:

@@ -79,7 +79,7 @@ class Encoder(nn.Module):
             parameter.requires_grad_(False)
 
     def forward(self, pictures: Tensor) -> list[Tensor]:
-        normalised = (pictures.float() - self.get_buffer("mean")) / self.get_buffer("spread")
+        normalised = (pictures - self.get_buffer("mean")).div_(self.get_buffer("spread"))
         return self.layers(normalised.contiguous(memory_format=torch.channels_last))
 
 
