@@ -16,9 +16,9 @@ drawn, run, sample = [], Training.run, Stream.sample
 folder, commands = Path(sys.argv[1]), json.loads(sys.argv[2])
 
 
-def recording_sample(stream, index, epoch, canvas=None):
+def recording_sample(stream, index, epoch):
     drawn.append([index, epoch])
-    return sample(stream, index, epoch, canvas)
+    return sample(stream, index, epoch)
 
 
 def digests(training):
