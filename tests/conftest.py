@@ -2,7 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, put, put_photo, voc
+from helpers import ROOT, cli, contents, put, put_photo, sweep, voc
 
 from insugen.scenes import draw_scene
 
@@ -27,6 +27,14 @@ def scenes(tmp_path_factory, truths):
         photo = put_photo(folder / name, scene.pixels, quality=92)
         put(photo.with_suffix(".xml"), voc(*((i.label, i.box) for i in scene.instances), size=(480, 360)))
     return folder
+
+
+@pytest.fixture(scope="session")
+def unbroken(scenes, tmp_path_factory):
+    """The files of a local sweep that nothing interrupted."""
+    out = tmp_path_factory.mktemp("unbroken")
+    assert cli(*sweep(scenes, out)).exit_code == 0
+    return contents(out)
 
 
 @pytest.fixture

@@ -4,12 +4,14 @@ import json
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 from random import Random
 from xml.sax.saxutils import escape
 
 import cv2
 import numpy as np
+import psutil
 import shapely
 from click.testing import CliRunner
 from PIL import Image
@@ -143,3 +145,21 @@ def assert_resumes_to_the_same_weights(command, out):
     assert cli(*arguments, killed).exit_code == cli(*arguments, whole).exit_code == 0
     assert log.read_text().splitlines()[0] == first_line  # with its time, so it was not done again
     assert (killed / "model.safetensors").read_bytes() == (whole / "model.safetensors").read_bytes()
+
+
+def sweep(scenes, out, *more):
+    """A command that runs long enough to be interrupted."""
+    return list(map(str, ["rotation-sweep", scenes, "-o", out, "--test-share", 1, "--step", 6, *more]))
+
+
+@contextmanager
+def part_way(scenes, out, *more, photos=1):
+    """A running sweep that has wholly written some photos, and perhaps part of the next."""
+    journal = out / ".insugen/journal.jsonl"
+    command = [*INSUGEN, *sweep(scenes, out, *more)]
+    with psutil.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
+        # A photo is entered before its files are moved, so only the next entry proves it whole.
+        while not (journal.exists() and journal.read_bytes().count(b'{"key":"scene') > photos):
+            assert process.poll() is None, process.stderr.read()
+            time.sleep(0.002)
+        yield process

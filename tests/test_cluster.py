@@ -10,7 +10,7 @@ import time
 from contextlib import ExitStack, contextmanager
 
 import pytest
-from helpers import INSUGEN, cli, contents, labelled, put
+from helpers import cli, contents, labelled, part_way, put, sweep
 
 import insugen
 from insugen import cluster
@@ -61,26 +61,6 @@ def dask(tmp_path_factory):
         yield running
 
 
-def sweep(scenes, out, *more):
-    return list(map(str, ["rotation-sweep", scenes, "-o", out, "--test-share", 1, "--step", 6, *more]))
-
-
-@pytest.fixture(scope="module")
-def local_sweep(scenes, tmp_path_factory):
-    out = tmp_path_factory.mktemp("local")
-    assert cli(*sweep(scenes, out)).exit_code == 0
-    return contents(out)
-
-
-@contextmanager
-def part_way(scenes, out, address):
-    command = [*INSUGEN, *sweep(scenes, out, "--scheduler", address)]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        wait_until(lambda: any(out.glob("?/JPEGImages/*")))
-        assert not (out / "manifest.jsonl").exists()
-        yield process
-
-
 def test_two_workers_give_the_bytes_of_a_local_run(dask, scenes, out, tmp_path):
     recipe = put(tmp_path / "r.yaml", "variants: {a: [rotate, RandomGamma, cutout]}")
     commands = [["augment", "--recipe", "paper"], ["augment", "--recipe", recipe], ["build-pairs"]]
@@ -114,18 +94,18 @@ def test_predict(dask, scenes, out):
     assert contents(out / "remote") == contents(out / "local")
 
 
-def test_a_worker_killed_part_way(dask, scenes, out, local_sweep):
-    with dask.worker() as worker, part_way(scenes, out, dask.address) as run:
+def test_a_worker_killed_part_way(dask, scenes, out, unbroken):
+    with dask.worker() as worker, part_way(scenes, out, "--scheduler", dask.address) as run:
         worker.kill()
         errors = run.communicate()[1]
-    assert run.returncode == 0 and "Traceback" not in errors and contents(out) == local_sweep
+    assert run.returncode == 0 and "Traceback" not in errors and contents(out) == unbroken
 
 
-def test_a_killed_run_resumes_on_the_cluster(dask, scenes, out, local_sweep):
-    with part_way(scenes, out, dask.address) as run:
+def test_a_killed_run_resumes_on_the_cluster(dask, scenes, out, unbroken):
+    with part_way(scenes, out, "--scheduler", dask.address) as run:
         run.kill()
     result = cli(*sweep(scenes, out, "--scheduler", dask.address))
-    assert "finished by an earlier run" in result.output and contents(out) == local_sweep
+    assert "finished by an earlier run" in result.output and contents(out) == unbroken
 
 
 def test_a_worker_with_another_version(dask, scenes, out, tmp_path):
@@ -156,14 +136,14 @@ def test_an_unreachable_scheduler(scenes, out, monkeypatch):
             assert result.exit_code == 2 and "Dask scheduler" in result.output and not out.exists()
 
 
-def test_a_scheduler_without_workers_and_one_that_dies(scenes, out, tmp_path, local_sweep, monkeypatch):
+def test_a_scheduler_without_workers_and_one_that_dies(scenes, out, tmp_path, unbroken, monkeypatch):
     monkeypatch.setattr(cluster, "_PATIENCE_SECONDS", 0.3)
     with ExitStack() as stack:
         own = Dask(tmp_path, stack)
         result = cli(*sweep(scenes, out, "--scheduler", own.address))
         assert result.exit_code == 1 and "no workers" in result.output
-        with own.worker() as worker, part_way(scenes, out, own.address) as run:
+        with own.worker() as worker, part_way(scenes, out, "--scheduler", own.address) as run:
             own.scheduler.kill(), worker.kill()
             errors = run.communicate()[1]
     assert run.returncode == 1 and "no longer answers" in errors and "Traceback" not in errors
-    assert cli(*sweep(scenes, out)).exit_code == 0 and contents(out) == local_sweep
+    assert cli(*sweep(scenes, out)).exit_code == 0 and contents(out) == unbroken

@@ -12,32 +12,11 @@ from random import Random
 
 import psutil
 import pytest
-from helpers import INSUGEN, cli, contents, labelled, put, run_insugen
+from helpers import cli, contents, labelled, part_way, put, run_insugen, sweep
 
 import insugen
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's signals and limits")
-
-
-def command(scenes, out):
-    return ["rotation-sweep", scenes, "-o", out, "--test-share", 1, "--step", 6, "--jobs", 2]
-
-
-@pytest.fixture(scope="module")
-def unbroken(scenes, tmp_path_factory):
-    out = tmp_path_factory.mktemp("unbroken")
-    assert run_insugen(*command(scenes, out)).returncode == 0
-    return contents(out)
-
-
-@contextmanager
-def started(scenes, out, photos=0):
-    """The run, once it has written some of the pictures."""
-    arguments = [*INSUGEN, *map(str, command(scenes, out))]
-    with psutil.Popen(arguments, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
-        while process.poll() is None and len(list(out.glob("?/JPEGImages/*"))) <= photos * 30:
-            time.sleep(0.002)
-        yield process
 
 
 def assert_only_whole_files(out, unbroken):
@@ -48,16 +27,16 @@ def assert_only_whole_files(out, unbroken):
 
 def assert_resumes(scenes, out, unbroken):
     times = {path: path.stat().st_mtime_ns for path in out.glob("?/JPEGImages/*")}
-    assert run_insugen(*command(scenes, out)).returncode == 0
+    assert run_insugen(*sweep(scenes, out)).returncode == 0
     assert contents(out) == unbroken
-    assert all(path.stat().st_mtime_ns == before for path, before in sorted(times.items())[:1])
-    assert sum(path.stat().st_mtime_ns != before for path, before in times.items()) <= 60  # one photo's
+    redone = {path.name[:7] for path, before in times.items() if path.stat().st_mtime_ns != before}
+    assert len(redone) <= 1 and {path.name[:7] for path in times} - redone  # names begin with the photo's
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_sigkill_at_a_random_moment(seed, scenes, out, unbroken):
     random = Random(seed)
-    with started(scenes, out, random.randrange(2, 6)) as process:
+    with part_way(scenes, out, "--jobs", 2, photos=random.randrange(1, 5)) as process:
         time.sleep(random.uniform(0, 0.03))
         workers = process.children()
         process.kill()
@@ -71,7 +50,7 @@ def test_sigkill_at_a_random_moment(seed, scenes, out, unbroken):
 
 
 def test_ctrl_c(scenes, out, unbroken):
-    with started(scenes, out, 2) as process:
+    with part_way(scenes, out, "--jobs", 2) as process:
         os.killpg(process.pid, signal.SIGINT)
         errors = process.communicate()[1]
     assert process.returncode == 130 and "Traceback" not in errors and "same command" in errors
@@ -80,7 +59,7 @@ def test_ctrl_c(scenes, out, unbroken):
 
 
 def test_a_killed_worker(scenes, out, unbroken):
-    with started(scenes, out, 2) as process:
+    with part_way(scenes, out, "--jobs", 2) as process:
         process.children()[0].kill()
         errors = process.communicate()[1]
     assert process.returncode == 1 and "Traceback" not in errors and "A worker was killed" in errors
@@ -92,7 +71,7 @@ def test_a_write_that_fails_part_way(scenes, out, unbroken):
 
     limit = len(unbroken[".insugen/journal.jsonl"]) // 2
     result = run_insugen(
-        *command(scenes, out), preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+        *sweep(scenes, out), preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
     )
     assert result.returncode == 1 and "Traceback" not in result.stderr and "Cannot write" in result.stderr
     assert_only_whole_files(out, unbroken)
@@ -114,7 +93,7 @@ def mounted(folder, options):
 
 def test_a_disk_that_fills_during_the_run(scenes, tmp_path, unbroken):
     with mounted(tmp_path / "disk", "size=100m") as out:
-        with started(scenes, out, 2) as process:
+        with part_way(scenes, out, "--jobs", 2) as process:
             process.suspend()
             subprocess.run(["dd", "if=/dev/zero", f"of={out.parent}/filler", "bs=1M"], capture_output=True)
             process.resume()
@@ -127,14 +106,14 @@ def test_a_disk_that_fills_during_the_run(scenes, tmp_path, unbroken):
 
 def test_a_read_only_folder(scenes, tmp_path):
     with mounted(tmp_path / "disk", "ro") as out:
-        result = run_insugen(*command(scenes, out))
+        result = run_insugen(*sweep(scenes, out))
     assert result.returncode == 1 and "Traceback" not in result.stderr and "Read-only" in result.stderr
 
 
 def test_a_second_run_into_the_folder_is_refused(scenes, out, unbroken):
-    with started(scenes, out) as process:
+    with part_way(scenes, out) as process:
         process.suspend()
-        second = run_insugen(*command(scenes, out))
+        second = run_insugen(*sweep(scenes, out))
         process.resume()
         process.communicate()
     assert second.returncode == 2 and "Another insugen run" in second.stderr
