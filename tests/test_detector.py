@@ -1,6 +1,8 @@
 import json
 import shutil
+from functools import partial
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import cv2
 import numpy as np
@@ -27,7 +29,8 @@ pytest.importorskip("timm")
 from insugen.detector import tiling, votes  # noqa: E402
 from insugen.detector.base import Config  # noqa: E402
 from insugen.detector.oriented import Oriented  # noqa: E402
-from insugen.experiments import bench  # noqa: E402
+from insugen.experiments import bench, detector_study  # noqa: E402
+from insugen.experiments.arms import arms  # noqa: E402
 from insugen.experiments.findings import gain_interval  # noqa: E402
 from insugen.inference.folding import fold_norms  # noqa: E402
 
@@ -217,6 +220,22 @@ def test_the_study_trains_every_arm_alike_and_resumes(scenes, out):
     assert insugen.study(scenes, out, steps=2, step=45, test_share=0.5, **TINY) == findings
     assert not (out / "models").exists()
     assert insugen.augment(scenes, out / "used", out / "recipe.yaml").records
+
+
+def test_a_study_never_mixes_two_training_methods(scenes, out, monkeypatch):
+    monkeypatch.setattr(detector_study, "arms", lambda *own: arms(*own)[:1])
+    monkeypatch.setattr(detector_study, "conclude", Mock(side_effect=KeyboardInterrupt))
+    study = partial(insugen.study, scenes, out, steps=1, **TINY)
+    with monkeypatch.context() as earlier, pytest.raises(KeyboardInterrupt):
+        earlier.setattr(detector_study, "_METHOD", {})
+        study()
+    [weights] = out.glob("models/*/model.safetensors")
+    written = weights.stat().st_mtime_ns
+    with pytest.raises(insugen.UsageError, match="training method"):
+        study()
+    with pytest.raises(KeyboardInterrupt):
+        study(overwrite=True)
+    assert weights.stat().st_mtime_ns != written
 
 
 def test_the_bootstrap_tells_a_gain_from_noise():

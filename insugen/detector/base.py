@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
 import cv2
 import numpy as np
@@ -31,7 +32,16 @@ class Config:
     tile: int | None = None  # the side of the training tiles, in the photos' pixels
 
 
+class Defaults(NamedTuple):
+    backbone: str
+    size: int
+    batch: int
+    learning_rate: float
+
+
 class Detector(nn.Module):
+    defaults: ClassVar[Defaults]
+
     def __init__(self, config: Config) -> None:
         super().__init__()
         self.config = config
@@ -42,7 +52,7 @@ class Detector(nn.Module):
     def losses(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
         raise NotImplementedError
 
-    def optimizer(self, learning_rate: float | None) -> torch.optim.Optimizer:
+    def optimizer(self, learning_rate: float) -> torch.optim.Optimizer:
         raise NotImplementedError
 
     def schedule(self, done: float) -> float:

@@ -15,7 +15,7 @@ from torchvision.models.detection.image_list import ImageList
 
 from insugen import geometry
 from insugen.dataset import Instance
-from insugen.detector.base import Config, Detector
+from insugen.detector.base import Config, Defaults, Detector
 from insugen.geometry import Size
 from insugen.operators.sample import Sample
 from insugen.training.backbone import Encoder, shorten_filters
@@ -25,10 +25,14 @@ _SIZES = (0.05, 0.12, 0.25, 0.5)  # shares of the picture
 
 
 class FasterRcnn(Detector):
+    # The paper's rate needs many steps, so batches are small.
+    defaults = Defaults("resnet18.a1_in1k", size=448, batch=2, learning_rate=0.001)
+
     def __init__(self, config: Config, weights: str | Path | None) -> None:
         super().__init__(config)
         self.encoder = Encoder(config.architecture, (16,), weights)
-        shorten_filters(self.encoder)
+        if weights is not None:
+            shorten_filters(self.encoder)
         # Only its two stages are used: the encoder normalises, and pictures come at their final size.
         features: Any = nn.Identity()
         features.out_channels = self.encoder.channels[0]
@@ -71,9 +75,9 @@ class FasterRcnn(Detector):
         )
         return {name.removeprefix("loss_"): loss for name, loss in losses.items()}
 
-    def optimizer(self, learning_rate: float | None) -> torch.optim.Optimizer:
+    def optimizer(self, learning_rate: float) -> torch.optim.Optimizer:
         learnt = [parameter for parameter in self.parameters() if parameter.requires_grad]
-        return torch.optim.SGD(learnt, learning_rate or 0.001, momentum=0.9, weight_decay=0.0005)
+        return torch.optim.SGD(learnt, learning_rate, momentum=0.9, weight_decay=0.0005)
 
     def schedule(self, done: float) -> float:
         return 1 if done < 0.85 else 0.1

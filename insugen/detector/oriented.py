@@ -13,7 +13,7 @@ from torch.nn import functional
 from insugen import geometry
 from insugen.dataset import Instance
 from insugen.detector import votes, windows
-from insugen.detector.base import Config, Detector
+from insugen.detector.base import Config, Defaults, Detector
 from insugen.geometry import Size
 from insugen.operators.sample import Sample
 from insugen.training.backbone import WEIGHT_DECAY, Encoder, Pyramid, conv_block, fine_tuning
@@ -21,11 +21,12 @@ from insugen.training.muon import Muon
 from insugen.training.task import warm_cosine
 
 _WIDTH = 64
-_LEARNING_RATE = 3e-3
 _NORM_MOMENTUM, _NORMS_SETTLE = 0.04, 0.7
 
 
 class Oriented(Detector):
+    defaults = Defaults("mobilenetv3_large_100.ra_in1k", size=640, batch=8, learning_rate=0.003)
+
     def __init__(self, config: Config, weights: str | Path | None) -> None:
         super().__init__(config)
         self.encoder = Encoder(config.architecture, (votes.STRIDE, 16, 32), weights)
@@ -36,6 +37,11 @@ class Oriented(Detector):
         assert self.head.bias is not None
         nn.init.zeros_(self.head.bias)
         nn.init.constant_(self.head.bias[: len(config.classes)], -4)  # nearly every cell is background
+        for norm in self._norms():
+            norm.momentum = _NORM_MOMENTUM
+
+    def _norms(self) -> list[nn.BatchNorm2d]:
+        return [layer for layer in self.modules() if isinstance(layer, nn.BatchNorm2d)]
 
     def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
         """Each class's logits, and the votes."""
@@ -72,16 +78,13 @@ class Oriented(Detector):
             "shape": (errors * batch["vote_weight"]).sum() / cells.sum() * 0.75,
         }
 
-    def optimizer(self, learning_rate: float | None) -> torch.optim.Optimizer:
-        rate = learning_rate or _LEARNING_RATE
-        return Muon(self, fine_tuning(self, self.encoder, rate), rate, WEIGHT_DECAY)
+    def optimizer(self, learning_rate: float) -> torch.optim.Optimizer:
+        return Muon(self, fine_tuning(self, self.encoder, learning_rate), learning_rate, WEIGHT_DECAY)
 
     def schedule(self, done: float) -> float:
         # A small batch's statistics jitter every width, so the end of a run learns with the kept ones.
-        for norm in self.modules():
-            if isinstance(norm, nn.BatchNorm2d):
-                norm.momentum = _NORM_MOMENTUM
-                norm.train(norm.weight.requires_grad and done < _NORMS_SETTLE)
+        for norm in self._norms():
+            norm.train(norm.weight.requires_grad and done < _NORMS_SETTLE)
         return warm_cosine(done)
 
     def detect(self, pictures: Tensor, size: Size) -> list[list[Instance]]:

@@ -37,10 +37,7 @@ from insugen.training.stream import Stream
 from insugen.training.task import Budget, as_batch, set_learning_rates
 from insugen.training.trained import Trained, data_summary, run_description
 
-MODELS = {"oriented": Oriented, "faster-rcnn": FasterRcnn}
-BACKBONES = {"oriented": "mobilenetv3_large_100.ra_in1k", "faster-rcnn": "resnet18.a1_in1k"}
-BATCHES = {"oriented": 8, "faster-rcnn": 2}  # the paper's rate needs many steps
-_SIZES = {"oriented": 640, "faster-rcnn": 448}
+MODELS: dict[str, type[Oriented | FasterRcnn]] = {"oriented": Oriented, "faster-rcnn": FasterRcnn}
 _DEFAULT_EPOCHS, _DEFAULT_MINUTES = 300, 30
 _SMALLEST_OBJECT = 8  # pixels, as the network sees them
 _MOST_VALIDATED, _SHOWN = 300, 12
@@ -67,15 +64,13 @@ def train_detector(
     """
     check_number("learning-rate", learning_rate, 1e-9, 1e9)
     shared, out = Options.of(options), absolute(out)
-    size, backbone = checked(model, size, backbone)
+    size, backbone, batch = with_defaults(model, size, backbone, batch)
     if epochs is None and minutes is None:
         epochs, minutes = _DEFAULT_EPOCHS, _DEFAULT_MINUTES
     with ranks.joined(), progress.shown(shared.progress and ranks.is_leader()):
         data = Source.of(read_source(source, out, shared), recipe, shared)
         data.require_training_labels()
-        budget = Budget.of(
-            epochs, minutes, BATCHES[model] if batch is None else batch, len(data.photos("train"))
-        )
+        budget = Budget.of(epochs, minutes, batch, len(data.photos("train")))
         settings = {"model": model, "size": size, "backbone": architecture_of(backbone)}
         settings |= {"pretrained": pretrained, "learning_rate": learning_rate}
         run = run_description("train-detector", data, budget, settings)
@@ -97,11 +92,14 @@ def train_detector(
         return Trained(out, state, lines, data.dataset.problems)
 
 
-def checked(model: str, size: int | None, backbone: str | Path | None) -> tuple[int, str | Path]:
-    """The size and the backbone to use."""
+def with_defaults(
+    model: str, size: int | None, backbone: str | Path | None, batch: int | None
+) -> tuple[int, str | Path, int]:
     check_choice("model", model, choices.DETECTORS)
     check_number("size", size, 2 * MULTIPLE, 4096, whole=True)
-    return -(-(size or _SIZES[model]) // MULTIPLE) * MULTIPLE, backbone or BACKBONES[model]
+    defaults = MODELS[model].defaults
+    size = -(-(size or defaults.size) // MULTIPLE) * MULTIPLE
+    return size, backbone or defaults.backbone, defaults.batch if batch is None else batch
 
 
 def config_for(model: str, backbone: str | Path, size: int, data: Source, photos: Sequence[Ready]) -> Config:
@@ -151,7 +149,9 @@ class DetectorTask:
         self.config, self.device = config, best_device()
         self.model = self.networks = build(config, weights)
         self._losses = ranks.averaging(self.model, self.model.losses)
-        self.optimizers: Sequence[torch.optim.Optimizer] = [self.model.optimizer(learning_rate)]
+        self.optimizers: Sequence[torch.optim.Optimizer] = [
+            self.model.optimizer(learning_rate or self.model.defaults.learning_rate)
+        ]
         self._validation = Random(0).sample(validation, min(len(validation), _MOST_VALIDATED))
 
     def collate(self, samples: Sequence[Sample]) -> dict[str, Tensor]:

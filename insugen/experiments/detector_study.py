@@ -12,7 +12,7 @@ import numpy as np
 
 from insugen import progress
 from insugen.detector.base import Config, Detector
-from insugen.detector.train import BATCHES, DetectorTask, checked, config_for
+from insugen.detector.train import DetectorTask, config_for, with_defaults
 from insugen.experiments.arms import BASE, Arm, arms
 from insugen.experiments.bench import Bench, Costs, train
 from insugen.experiments.findings import Findings, conclude
@@ -32,23 +32,20 @@ from insugen.training.stream import Stream
 from insugen.training.task import Budget
 
 _SIZE = 448  # under a single detector's, since there are fifteen
+# Raise it when detectors come to learn differently: a study must not compare models of two methods.
+_METHOD = {"training_method": 2}
 
 
 def detector_study(
     data: Source, scored: str, out: Path, settings: dict[str, Any], backbone: str | Path | None
 ) -> Findings:
     """`settings` are `study`'s options of the same names."""
-    options, size, threshold = (
-        data.options,
-        settings["size"] or _SIZE,
-        settings["aspect_threshold"],
+    options, threshold = data.options, settings["aspect_threshold"]
+    size, backbone, batch = with_defaults(
+        settings["model"], settings["size"] or _SIZE, backbone, settings["batch"]
     )
-    size, backbone = checked(settings["model"], size, backbone)
-    run = (
-        run_header("study")
-        | {"options": settings | {"backbone": architecture_of(backbone)}}
-        | data.description()
-    )
+    run = run_header("study") | {"options": settings | {"backbone": architecture_of(backbone)}}
+    run |= _METHOD | data.description()
     with open_output(out, run, options.overwrite) as folder:
         photos = data.ready(size, "train", scored)
         training, testing = ([r for r in photos if r.photo.split == split] for split in ("train", scored))
@@ -57,7 +54,7 @@ def detector_study(
             config_for(settings["model"], backbone, size, data, training),
             backbone if settings["pretrained"] else None,
             settings["learning_rate"],
-            settings["batch"] or BATCHES[settings["model"]],
+            batch,
             training,
             settings["step"],
             threshold,
@@ -112,7 +109,7 @@ class _Bench(Bench[Arm, Ready]):
             return {}
         task, stream = self._setup(arm, photos, seed)
         data, detector = replace(self.data, recipe=arm.recipe), task.model
-        train(task, stream, Budget(steps, None, self.batch), data, out, rate=self.learning_rate)
+        train(task, stream, Budget(steps, None, self.batch), data, out, rate=self.learning_rate, **_METHOD)
         if arm.aspect_class:
             turns = [
                 turned
