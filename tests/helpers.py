@@ -1,10 +1,12 @@
 """Small inputs that tests build themselves, without insugen's writers."""
 
 import json
+import signal
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from random import Random
 from xml.sax.saxutils import escape
@@ -157,7 +159,11 @@ def part_way(scenes, out, *more, photos=1):
     """A running sweep that has wholly written some photos, and perhaps part of the next."""
     journal = out / ".insugen/journal.jsonl"
     command = [*INSUGEN, *sweep(scenes, out, *more)]
-    with psutil.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
+    # A shell starts background jobs with Ctrl-C ignored, and children inherit that.
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with psutil.Popen(
+        command, stderr=subprocess.PIPE, text=True, start_new_session=True, preexec_fn=heed_ctrl_c
+    ) as process:
         # A photo is entered before its files are moved, so only the next entry proves it whole.
         while not (journal.exists() and journal.read_bytes().count(b'{"key":"scene') > photos):
             assert process.poll() is None, process.stderr.read()
