@@ -4,7 +4,7 @@ rectangles against the reference rectangles, for real and composite photos apart
 from common import arguments, cplid_with_reference, print_table
 
 import insugen
-from insugen.metrics.precision import class_precisions
+from insugen.scoring.precision import class_precisions
 
 
 def main():

@@ -5,11 +5,11 @@ import time
 
 import torch
 
-from insugen.gan.config import PRESETS
-from insugen.gan.task import GanTask
+from insugen.models.gan.config import PRESETS
 from insugen.operators.picture import Picture
 from insugen.operators.sample import Sample
 from insugen.scenes import draw_scene
+from insugen.training.gan_task import GanTask
 
 task, scene = GanTask(PRESETS["paper"], None, [], 0), draw_scene(0, (512, 512))
 batch = {

@@ -4,7 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
-from insugen.inference.evaluation import curve_chart
+from insugen.scoring.evaluation import curve_chart
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("files", type=Path, nargs="+", help="each curve is named after its file")

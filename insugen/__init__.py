@@ -8,22 +8,22 @@ from typing import TYPE_CHECKING, Any
 from insugen.errors import DataError, InsugenError, UsageError, require_training
 
 if TYPE_CHECKING:
-    from insugen.detector.train import train_detector as train_detector
-    from insugen.experiments.run import study as study
-    from insugen.formats.loading import load
-    from insugen.gan.train import train_gan as train_gan
-    from insugen.inference.evaluate import evaluate
-    from insugen.inference.predict import predict as predict
     from insugen.jobs.augment import augment
     from insugen.jobs.check import check
     from insugen.jobs.convert import convert, save
     from insugen.jobs.frames import frames
     from insugen.jobs.outline import outline
     from insugen.jobs.pairs import build_pairs
+    from insugen.jobs.predict import predict as predict
     from insugen.jobs.sweep import rotation_sweep
+    from insugen.scoring.evaluate import evaluate
+    from insugen.sources.loading import load
+    from insugen.studies.run import study as study
+    from insugen.training.detector import train_detector as train_detector
+    from insugen.training.gan import train_gan as train_gan
     from insugen.training.stream import stream as stream
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "DataError",
     "InsugenError",
@@ -42,7 +42,7 @@ __all__ = [
 
 # Imported on first use, so that `insugen --help` does not wait for OpenCV.
 _HOMES = {
-    "load": "formats.loading",
+    "load": "sources.loading",
     "augment": "jobs.augment",
     "check": "jobs.check",
     "frames": "jobs.frames",
@@ -51,14 +51,14 @@ _HOMES = {
     "save": "jobs.convert",
     "build_pairs": "jobs.pairs",
     "rotation_sweep": "jobs.sweep",
-    "evaluate": "inference.evaluate",
+    "evaluate": "scoring.evaluate",
 }
 _TRAINING_HOMES = {
     "stream": "training.stream",
-    "train_detector": "detector.train",
-    "train_gan": "gan.train",
-    "predict": "inference.predict",
-    "study": "experiments.run",
+    "train_detector": "training.detector",
+    "train_gan": "training.gan",
+    "predict": "jobs.predict",
+    "study": "studies.run",
 }
 
 

@@ -5,19 +5,20 @@ from __future__ import annotations
 import base64
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import shapely
 
 from insugen import geometry, images, limits
 from insugen.errors import Fault, Problem, UsageError, counted, listed, suggest
 from insugen.geometry import Box, Outline, Points, Size
+from insugen.options import Names, name_list
 from insugen.textfiles import read_bytes, read_json
 
-Origin = Literal["label", "fit", "sam", "model", "box"]
+Origin = Literal["label", "fit", "sam", "model", "box", "render", "paste"]
 # Where in its file a photo is: all of it, inside LabelMe JSON, or one half of a pair.
 Part = Literal["whole", "embedded", "left", "right"]
 SPLITS = ("train", "val", "test")
@@ -37,10 +38,20 @@ def split_named(name: str) -> str | None:
 
 @dataclass(frozen=True, slots=True)
 class Instance:
-    """One labelled object, in the pixels of its upright picture.
+    """One object, in the pixels of its upright picture.
 
-    `origin` says where the outline came from. With origin "box" there is no true outline, and
-    `outline`, if set, only says how the box behaves when it is turned.
+    Attributes:
+        label: its class's name.
+        box: left, top, right, bottom.
+        outline: its true shape, or None where only the box is known. Points of shape (n, 2) are accepted.
+        origin: where it comes from. A person drew "box" and "label"; "fit" and "sam" are outlines that were
+            recovered from a drawn box; "model" is a prediction; "render" and "paste" are synthetic.
+        confidence: 0 to 1, of a recovered outline.
+        axis: the long axis in degrees. It is kept once the outline is cut, since a stub no longer shows it.
+        levelled: whether a rotation sweep turned the picture by this string.
+        score: 0 to 1, of a prediction.
+        footprint: for an object without an outline, the shape that turns with the picture and gives its
+            new box. By default that is the ellipse in the box.
     """
 
     label: str
@@ -48,23 +59,37 @@ class Instance:
     outline: Outline | None = None
     origin: Origin = "box"
     confidence: float | None = None
-    axis: float | None = None  # kept once the outline is cut, since a stub no longer shows it
+    axis: float | None = None
     difficult: bool = False
     crowd: bool = False
     levelled: bool = False
-    score: float | None = None  # of a prediction
+    score: float | None = None
+    footprint: Outline | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.outline is None:
+            if self.origin in ("label", "fit", "sam"):
+                object.__setattr__(self, "origin", "box")
+            return
+        if not isinstance(self.outline, Outline):
+            object.__setattr__(self, "outline", geometry.from_points(self.outline))
+        if self.origin == "box":
+            object.__setattr__(self, "origin", "label")
+
+    @property
+    def predicted(self) -> bool:
+        """Whether a model found it, and nobody has reviewed it since."""
+        return self.origin == "model" or self.score is not None
 
     @property
     def polygon(self) -> Outline:
-        """The outline, or the box where no true outline is known."""
-        if self.outline is None or self.origin == "box":
-            return geometry.box_outline(self.box)
-        return self.outline
+        """The outline, or the box where no outline is known."""
+        return geometry.box_outline(self.box) if self.outline is None else self.outline
 
     @property
     def angle(self) -> float | None:
-        """The direction of the long axis in (-90, 90]; None where only a box is known."""
-        if self.origin == "box":
+        """The direction of the long axis in (-90, 90] degrees; None where only a box is known."""
+        if self.outline is None:
             return None
         if self.axis is not None:
             return self.axis
@@ -72,7 +97,7 @@ class Instance:
 
     @property
     def rectangle(self) -> Points:
-        """The minimal rectangle's four corners, with the first side along the axis."""
+        """The minimal rectangle's corners, of shape (4, 2), with the first side along the axis."""
         angle = self.angle
         if angle is None:
             return geometry.corners(self.box)
@@ -114,6 +139,11 @@ class Dataset:
     classes: tuple[str, ...]
     photos: tuple[Photo, ...]
     problems: tuple[Problem, ...] = ()
+    inputs: tuple[Path, ...] = ()  # every label file and list that was read; no run may replace these
+    # The splits that the source states, also where only a part of it was read, such as OUT/train.
+    stated_splits: tuple[str, ...] = ()
+    pair_options: Mapping[str, Any] | None = None  # how its magenta pairs were drawn, if it holds any
+    tile: float | None = None  # the side of its pictures, where a recipe cut them as tiles
 
     def __len__(self) -> int:
         return len(self.photos)
@@ -132,9 +162,10 @@ class Dataset:
             return counted(len(self), "photo")
         return f"{counted(len(self), 'photo')}{f' in {self.format}' * format}: {classes or 'no objects'}"
 
-    def string_classes(self, asked: Sequence[str] | None = None) -> tuple[str, ...]:
+    def string_classes(self, names: Names | None = None) -> tuple[str, ...]:
         """The classes that are insulator strings; empty where the names do not tell."""
-        for name in asked or ():
+        asked = name_list(names, self.classes)
+        for name in asked:
             if name not in self.classes:
                 raise UsageError(f"The dataset has no class '{name}'. {suggest(name, self.classes)}")
         if asked:
@@ -143,8 +174,8 @@ class Dataset:
         used = tuple(self.counts())
         return named or (used if len(used) == 1 else ())
 
-    def require_string_classes(self, asked: Sequence[str] | None = None) -> tuple[str, ...]:
-        if strings := self.string_classes(asked):
+    def require_string_classes(self, names: Names | None = None) -> tuple[str, ...]:
+        if strings := self.string_classes(names):
             return strings
         found = listed((f"{name} ({count:,})" for name, count in self.counts().items()), 40)
         raise UsageError(

@@ -15,6 +15,7 @@ from typing import TypeAlias
 import cv2
 import numpy as np
 import shapely
+from numpy.typing import ArrayLike
 
 Box: TypeAlias = tuple[float, float, float, float]  # left, top, right, bottom
 Size: TypeAlias = tuple[int, int]  # width, height
@@ -156,6 +157,11 @@ def rings_of(outline: Outline) -> list[Points]:
     if isinstance(outline, shapely.Polygon) and not shapely.get_num_interior_rings(outline):
         return [shapely.get_coordinates(outline)[:-1]]
     return [shapely.get_coordinates(ring)[:-1] for ring in shapely.get_rings(shapely.get_parts(outline))]
+
+
+def from_points(points: ArrayLike) -> Outline:
+    """A polygon from (n, 2) corners, or from a flat list of their coordinates."""
+    return valid(shapely.Polygon(np.asarray(points, float).reshape(-1, 2)))
 
 
 def from_rings(rings: Sequence[Sequence[Sequence[float]]]) -> Outline:

@@ -87,6 +87,6 @@ def test_a_folder_without_labels_exits_with_one(src, out):
     assert result.exit_code == 1 and "1 photo, but no labels" in result.output
 
 
-def test_a_misspelt_keyword_is_suggested(scenes, out):
-    with pytest.raises(TypeError, match="Did you mean 'test_share'"):
-        insugen.augment(scenes, out, "paper", testshare=0)
+def test_a_misspelt_keyword_is_refused(tmp_path):
+    with pytest.raises(TypeError, match="test_shares"):
+        insugen.convert(tmp_path, tmp_path / "out", test_shares=0.5)

@@ -13,7 +13,7 @@ import pytest
 from helpers import cli, contents, labelled, part_way, put, sweep
 
 import insugen
-from insugen import cluster
+from insugen.engine import cluster
 
 distributed = pytest.importorskip("distributed")
 

@@ -7,15 +7,15 @@ import pytest
 from helpers import assert_resumes_to_the_same_weights, cli, pixels_of, put_photo, texture
 
 import insugen
-from insugen.gan.config import PRESETS, configured
-from insugen.metrics.pictures import frechet_distance, inception_score, likeness
+from insugen.models.gan.config import PRESETS, configured
+from insugen.scoring.pictures import frechet_distance, inception_score, likeness
 
 torch = pytest.importorskip("torch")
 pytest.importorskip("timm")
 
-from insugen.gan.networks import Discriminators, Generator, UNet  # noqa: E402
-from insugen.gan.task import GanTask  # noqa: E402
-from insugen.gan.train import expected_time  # noqa: E402
+from insugen.models.gan.networks import Discriminators, Generator, UNet  # noqa: E402
+from insugen.training.gan import expected_time  # noqa: E402
+from insugen.training.gan_task import GanTask  # noqa: E402
 from insugen.training.loop import Budget  # noqa: E402
 
 TINY_FULL = {"preset": "full", "size": 128, "width": 2, "samples": 2, "batch": 1}

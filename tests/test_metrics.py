@@ -6,8 +6,8 @@ from helpers import bar, outlined
 
 from insugen import geometry
 from insugen.dataset import Instance
-from insugen.metrics.precision import Case, class_precisions, rectangle_precision, upright_precision
-from insugen.metrics.rotation import Turned, curves
+from insugen.scoring.precision import Case, class_precisions, rectangle_precision, upright_precision
+from insugen.scoring.rotation import Turned, curves
 
 
 def string(left, score=None, angle=0, **more):

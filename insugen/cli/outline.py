@@ -29,6 +29,6 @@ def outline(**given: Any) -> None:
         build = f"insugen build-pairs {terminal.quoted(given['out'])} -o pairs"
         if result.format != "labelme":
             return build
-        return f"labelme {terminal.quoted(given['out'], result.records[0]['split'])}  # then: {build}"
+        return f"labelme {terminal.quoted(given['out'], result.manifest[0].split)}  # then: {build}"
 
     terminal.run_job(insugen.outline, given, next_step)

@@ -28,7 +28,7 @@ def predict(**given: Any) -> None:
 
     def next_step(result: Any) -> str:
         if result.format == "labelme":
-            return f"labelme {terminal.quoted(given['out'], result.records[0]['split'])}"
+            return f"labelme {terminal.quoted(given['out'], result.manifest[0].split)}"
         return f"insugen convert {terminal.quoted(given['out'])} -o to-correct --format labelme"
 
     terminal.run_job(insugen.predict, given, next_step)

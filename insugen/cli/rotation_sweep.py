@@ -32,6 +32,6 @@ def rotation_sweep(**given: Any) -> None:
     from insugen.cli import terminal
 
     def next_step(result: Any) -> str:
-        return terminal.training_command(result, given["out"], min(r["aspect_class"] for r in result.records))
+        return terminal.training_command(result, given["out"], min(r.aspect_class for r in result.manifest))
 
     terminal.run_job(insugen.rotation_sweep, given, next_step)

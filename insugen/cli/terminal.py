@@ -15,7 +15,7 @@ from rich.text import Text
 from insugen.errors import DataError, InsugenError, Problem
 
 if TYPE_CHECKING:
-    from insugen.jobs.result import Result
+    from insugen.engine.result import Result
     from insugen.report.parts import Table
     from insugen.training.trained import Trained
 
@@ -82,7 +82,7 @@ def quoted(*parts: str | Path) -> str:
 
 def run_job(job: Callable[..., Result], options: dict[str, Any], next_step: Callable[[Result], str]) -> None:
     """Run a job with progress bars, and close with what it did and what to run next."""
-    from insugen.jobs.result import IncompleteRun
+    from insugen.engine.result import IncompleteRun
 
     def summarise(result: Result, raised: Sequence[Problem] = ()) -> None:
         print_problems(

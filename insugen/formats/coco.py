@@ -15,10 +15,10 @@ from pycocotools import mask as rle
 from insugen import geometry, limits
 from insugen.dataset import split_named
 from insugen.errors import Fault
-from insugen.formats import records
-from insugen.formats.records import Files, Record, Writer
+from insugen.formats.records import Files, Writer
 from insugen.formats.sheets import Reader, Reading, Shape, Sheet, class_name, flag, points, stated_size
 from insugen.geometry import Outline, Size
+from insugen.manifest import ImageRecord, InstanceRecord, plain
 from insugen.textfiles import number
 
 _EXPORT_AGAIN = "Export the labels again."
@@ -165,23 +165,23 @@ def _repeats_box(shape: Shape) -> bool:
     )
 
 
-def _annotation(entry: Record, record: Record) -> dict[str, Any]:
-    left, top, right, bottom = entry["box"]
-    polygons = [[value for point in ring for value in point] for ring in entry["outline"]]
+def _annotation(entry: InstanceRecord, record: ImageRecord) -> dict[str, Any]:
+    left, top, right, bottom = entry.box
+    polygons = [[value for point in ring for value in point] for ring in entry.outline]
     segmentation: Any = polygons
-    area = sum(map(_area, entry["outline"]))
-    if "holes" in entry or ("iscrowd" in entry and entry["origin"] != "box"):
-        segmentation = _mask(polygons, record["width"], record["height"])
+    area = sum(map(_area, entry.outline))
+    if entry.holes or (entry.crowd and entry.outlined):
+        segmentation = _mask(polygons, record.width, record.height)
         area = int(rle.area(segmentation))
     return {
-        "bbox": [left, top, records.plain(right - left), records.plain(bottom - top)],
+        "bbox": [left, top, plain(right - left), plain(bottom - top)],
         "area": round(area, 2),
         "segmentation": segmentation,
-        "iscrowd": int("iscrowd" in entry),
+        "iscrowd": int(entry.crowd),
     } | {
-        key: entry[key]
+        key: value
         for key in ("origin", "confidence", "score", "difficult", "levelled")
-        if entry.get(key) is not None
+        if (value := getattr(entry, key)) is not None and value is not False
     }
 
 
@@ -199,11 +199,11 @@ def _mask(rings: list[list[float]], width: int, height: int) -> dict[str, Any]:
     return {"size": [height, width], "counts": rle.encode(mask)["counts"].decode("ascii")}
 
 
-def _image_files(record: Record, name: str, classes: Sequence[str]) -> Files:
+def _image_files(record: ImageRecord, classes: Sequence[str]) -> Files:
     return {}
 
 
-def dataset_files(splits: Mapping[str, Sequence[Record]], classes: Sequence[str]) -> Files:
+def dataset_files(splits: Mapping[str, Sequence[ImageRecord]], classes: Sequence[str]) -> Files:
     category_ids = {name: number for number, name in enumerate(classes, 1)}
     categories = [{"id": number, "name": name, "supercategory": ""} for name, number in category_ids.items()]
     files, image_id, annotation_id = {}, 0, 0
@@ -211,11 +211,11 @@ def dataset_files(splits: Mapping[str, Sequence[Record]], classes: Sequence[str]
         images, annotations = [], []
         for record in members:
             image_id += 1
-            size = {"width": record["width"], "height": record["height"]}
-            images.append({"id": image_id, "file_name": records.file_name(record), **size})
-            for entry in record["instances"]:
+            size = {"width": record.width, "height": record.height}
+            images.append({"id": image_id, "file_name": record.name, **size})
+            for entry in record.instances:
                 annotation_id += 1
-                ids = {"id": annotation_id, "image_id": image_id, "category_id": category_ids[entry["class"]]}
+                ids = {"id": annotation_id, "image_id": image_id, "category_id": category_ids[entry.label]}
                 annotations.append(ids | _annotation(entry, record))
         content = {
             "info": {},

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from insugen.errors import Fault, UsageError
 from insugen.formats import records
-from insugen.formats.records import Files, Record, Writer
+from insugen.formats.records import Files, Writer
 from insugen.formats.sheets import Reader, Reading, Shape, Sheet, class_name, flag, points
 from insugen.formats.yolo import NUMBER, fields
+from insugen.manifest import ImageRecord, plain
 
 _HEADER = re.compile(r"(imagesource|gsd|acquisition dates)\s*:", re.IGNORECASE)
 
@@ -59,16 +60,16 @@ def check_classes(classes: Sequence[str]) -> None:
             )
 
 
-def _image_files(record: Record, name: str, classes: Sequence[str]) -> Files:
+def _image_files(record: ImageRecord, classes: Sequence[str]) -> Files:
     rows = [
-        " ".join(str(records.plain(value)) for corner in entry["rectangle"] for value in corner)
-        + f" {column_name(entry['class'])} {'difficult' in entry:d}"
-        for entry in record["instances"]
+        " ".join(str(plain(value)) for corner in entry.rectangle for value in corner)
+        + f" {column_name(entry.label)} {entry.difficult:d}"
+        for entry in record.instances
     ]
-    return {f"{record['split']}/labelTxt/{records.stem(name)}.txt": records.lines(rows)}
+    return {f"{record.split}/labelTxt/{record.stem}.txt": records.lines(rows)}
 
 
-def _dataset_files(splits: Mapping[str, Sequence[Record]], classes: Sequence[str]) -> Files:
+def _dataset_files(splits: Mapping[str, Sequence[ImageRecord]], classes: Sequence[str]) -> Files:
     return {"classes.txt": records.lines([column_name(name) for name in classes])}
 
 

@@ -14,7 +14,7 @@ import shapely
 from insugen import geometry
 from insugen.errors import Fault
 from insugen.formats import records
-from insugen.formats.records import Files, Record, Writer
+from insugen.formats.records import Files, Writer
 from insugen.formats.sheets import (
     Reader,
     Reading,
@@ -27,6 +27,7 @@ from insugen.formats.sheets import (
     points,
     stated_size,
 )
+from insugen.manifest import ImageRecord, InstanceRecord
 
 _WITHOUT_AREA = ("point", "points", "line", "linestrip", "cuboid")
 
@@ -77,40 +78,42 @@ def _shape(entry: dict[str, Any], kind: str, place: str) -> Shape:
     return shape
 
 
-def _shapes(entry: Record, number: int) -> list[dict[str, Any]]:
-    left, top, right, bottom = entry["box"]
-    boxed = entry["origin"] == "box"
-    parts = [[[left, top], [right, bottom]]] if boxed else records.boundaries(entry)
+def _shapes(entry: InstanceRecord, number: int) -> list[dict[str, Any]]:
+    left, top, right, bottom = entry.box
+    boxed = not entry.outlined
+    parts = [[[left, top], [right, bottom]]] if boxed else entry.boundaries
     common = {
         "group_id": number if len(parts) > 1 else None,
         "description": "".join(
-            f"{entry['origin']}, {key} {entry[key]}"
+            f"{entry.origin}, {key} {value}"
             for key in ("confidence", "score")
-            if entry.get(key) is not None
+            if (value := getattr(entry, key)) is not None
         ),
-        **({"score": entry["score"]} if "score" in entry else {}),
+        **({} if entry.score is None else {"score": entry.score}),
         "shape_type": "rectangle" if boxed else "polygon",
-        "flags": {name: True for name in ("difficult", "iscrowd") if name in entry},
+        "flags": {
+            name: True for name, on in (("difficult", entry.difficult), ("iscrowd", entry.crowd)) if on
+        },
     }
-    return [{"label": entry["class"], "points": part, **common} for part in parts]
+    return [{"label": entry.label, "points": part, **common} for part in parts]
 
 
-def _image_files(record: Record, name: str, classes: Sequence[str]) -> Files:
-    content = {
+def _image_files(record: ImageRecord, classes: Sequence[str]) -> Files:
+    content: dict[str, Any] = {
         "version": "5.5.0",
         "flags": {},
         "shapes": [
-            shape for number, entry in enumerate(record["instances"]) for shape in _shapes(entry, number)
+            shape for number, entry in enumerate(record.instances) for shape in _shapes(entry, number)
         ],
-        "imagePath": name,
+        "imagePath": record.name,
         "imageData": None,
-        "imageHeight": record["height"],
-        "imageWidth": record["width"],
+        "imageHeight": record.height,
+        "imageWidth": record.width,
     }
-    return {f"{record['split']}/{records.stem(name)}.json": json.dumps(content, ensure_ascii=False) + "\n"}
+    return {f"{record.split}/{record.stem}.json": json.dumps(content, ensure_ascii=False) + "\n"}
 
 
-def _dataset_files(splits: Mapping[str, Sequence[Record]], classes: Sequence[str]) -> Files:
+def _dataset_files(splits: Mapping[str, Sequence[ImageRecord]], classes: Sequence[str]) -> Files:
     return {"classes.txt": records.lines(classes)}
 
 

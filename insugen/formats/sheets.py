@@ -51,7 +51,7 @@ class Sheet:
 
     @contextmanager
     def reading(self, place: str) -> Iterator[None]:
-        """Record a fault in one object and go on, so that all are listed at once."""
+        """ImageRecord a fault in one object and go on, so that all are listed at once."""
         try:
             with expecting_structure():
                 yield

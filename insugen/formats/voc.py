@@ -10,7 +10,7 @@ from typing import Any
 
 from insugen.errors import Fault
 from insugen.formats import records
-from insugen.formats.records import Files, Record, Writer
+from insugen.formats.records import Files, Writer
 from insugen.formats.sheets import (
     Reader,
     Reading,
@@ -22,6 +22,7 @@ from insugen.formats.sheets import (
     stated_size,
     turned_box,
 )
+from insugen.manifest import ImageRecord
 from insugen.textfiles import number
 
 _SIDES = ("xmin", "ymin", "xmax", "ymax")
@@ -57,34 +58,34 @@ def _shape(element: Any, place: str) -> Shape:
     return shape
 
 
-def annotation(record: Record, name: str) -> str:
-    width, height = record["width"], record["height"]
+def annotation(record: ImageRecord) -> str:
+    width, height = record.width, record.height
     objects = []
-    for entry in record["instances"]:
-        left, top, right, bottom = box = entry["box"]
+    for entry in record.instances:
+        left, top, right, bottom = box = entry.box
         truncated = left <= 0 or top <= 0 or right >= width or bottom >= height
         sides = "".join(f"\t\t\t<{side}>{value}</{side}>\n" for side, value in zip(_SIDES, box, strict=True))
-        score = f"\t\t<score>{entry['score']}</score>\n" if "score" in entry else ""
+        score = f"\t\t<score>{entry.score}</score>\n" if entry.score is not None else ""
         objects.append(
-            f"\t<object>\n\t\t<name>{escape(entry['class'], quote=False)}</name>\n"
+            f"\t<object>\n\t\t<name>{escape(entry.label, quote=False)}</name>\n"
             "\t\t<pose>Unspecified</pose>\n"
-            f"\t\t<truncated>{truncated:d}</truncated>\n\t\t<difficult>{'difficult' in entry:d}</difficult>\n"
+            f"\t\t<truncated>{truncated:d}</truncated>\n\t\t<difficult>{entry.difficult:d}</difficult>\n"
             f"{score}\t\t<bndbox>\n{sides}\t\t</bndbox>\n\t</object>\n"
         )
     return (
-        f"<annotation>\n\t<filename>{escape(name, quote=False)}</filename>\n"
+        f"<annotation>\n\t<filename>{escape(record.name, quote=False)}</filename>\n"
         f"\t<size>\n\t\t<width>{width}</width>\n\t\t<height>{height}</height>\n\t\t<depth>3</depth>\n\t</size>\n"
         f"\t<segmented>0</segmented>\n{''.join(objects)}</annotation>\n"
     )
 
 
-def _image_files(record: Record, name: str, classes: Sequence[str]) -> Files:
-    return {f"Annotations/{records.stem(name)}.xml": annotation(record, name)}
+def _image_files(record: ImageRecord, classes: Sequence[str]) -> Files:
+    return {f"Annotations/{record.stem}.xml": annotation(record)}
 
 
-def _dataset_files(splits: Mapping[str, Sequence[Record]], classes: Sequence[str]) -> Files:
+def _dataset_files(splits: Mapping[str, Sequence[ImageRecord]], classes: Sequence[str]) -> Files:
     lists = {
-        f"ImageSets/Main/{split}.txt": records.lines([records.stem(records.file_name(r)) for r in members])
+        f"ImageSets/Main/{split}.txt": records.lines([r.stem for r in members])
         for split, members in splits.items()
     }
     return lists | {"classes.txt": records.lines(classes)}

@@ -13,9 +13,10 @@ import yaml
 from insugen import geometry, limits
 from insugen.errors import Fault
 from insugen.formats import records
-from insugen.formats.records import Files, Record, Writer
+from insugen.formats.records import Files, Writer
 from insugen.formats.sheets import Reader, Reading, Shape, Sheet, centred_box, points
 from insugen.geometry import Points
+from insugen.manifest import ImageRecord, InstanceRecord
 from insugen.textfiles import number
 
 NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?", re.IGNORECASE)
@@ -68,18 +69,18 @@ def flavour(sheets: Sequence[Sheet]) -> str:
     return "yolo" if not corners else "yolo-obb" if corners == {4} else "yolo-seg"
 
 
-def _box_points(entry: Record, size: geometry.Size) -> Points:
-    left, top, right, bottom = entry["box"]
+def _box_points(entry: InstanceRecord, size: geometry.Size) -> Points:
+    left, top, right, bottom = entry.box
     return np.array([[(left + right) / 2, (top + bottom) / 2], [right - left, bottom - top]])
 
 
-def oriented_points(entry: Record, size: geometry.Size) -> Points:
-    return geometry.rectangle_within(np.array(entry["rectangle"]), size)
+def oriented_points(entry: InstanceRecord, size: geometry.Size) -> Points:
+    return geometry.rectangle_within(np.array(entry.rectangle), size)
 
 
-def polygon_points(entry: Record, size: geometry.Size) -> Points:
+def polygon_points(entry: InstanceRecord, size: geometry.Size) -> Points:
     """One ring: further parts are reached over a bridge of no width, as Ultralytics joins them."""
-    ring, *others = (np.array(part) for part in records.boundaries(entry))
+    ring, *others = (np.array(part) for part in entry.boundaries)
     for part in others:
         here = int(np.linalg.norm(ring - part.mean(axis=0), axis=1).argmin())
         there = int(np.linalg.norm(part - ring[here], axis=1).argmin())
@@ -88,17 +89,17 @@ def polygon_points(entry: Record, size: geometry.Size) -> Points:
 
 
 def _image_files(
-    row_points: Callable[[Record, geometry.Size], Points], record: Record, name: str, classes: Sequence[str]
+    row_points: Callable[[InstanceRecord, geometry.Size], Points], record: ImageRecord, classes: Sequence[str]
 ) -> Files:
-    size = record["width"], record["height"]
+    size = record.width, record.height
     rows = []
-    for entry in record["instances"]:
+    for entry in record.instances:
         values = (row_points(entry, size) / size).clip(0, 1).ravel() + 0.0  # never "-0.000000"
-        rows.append(" ".join([str(classes.index(entry["class"])), *(f"{v:.6f}" for v in values.tolist())]))
-    return {f"labels/{record['split']}/{records.stem(name)}.txt": records.lines(rows)}
+        rows.append(" ".join([str(classes.index(entry.label)), *(f"{v:.6f}" for v in values.tolist())]))
+    return {f"labels/{record.split}/{record.stem}.txt": records.lines(rows)}
 
 
-def _dataset_files(splits: Mapping[str, Sequence[Record]], classes: Sequence[str]) -> Files:
+def _dataset_files(splits: Mapping[str, Sequence[ImageRecord]], classes: Sequence[str]) -> Files:
     # Ultralytics insists on `val`, and choosing a model on the test photos would spoil them.
     # Without `path`, it looks beside this file, so the folder can be moved.
     folders = {"train": "images/train", "val": "images/val" if "val" in splits else "images/train"}
@@ -111,7 +112,7 @@ def _dataset_files(splits: Mapping[str, Sequence[Record]], classes: Sequence[str
     }
 
 
-def _writer(row_points: Callable[[Record, geometry.Size], Points], *holds: str) -> Writer:
+def _writer(row_points: Callable[[InstanceRecord, geometry.Size], Points], *holds: str) -> Writer:
     return Writer("images/{split}", partial(_image_files, row_points), _dataset_files, frozenset(holds))
 
 

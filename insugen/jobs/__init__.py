@@ -1,1 +1,1 @@
-"""The data commands as functions, and the one runner that serves them."""
+"""The data commands and `predict`, a module each."""

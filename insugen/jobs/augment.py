@@ -7,15 +7,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from insugen import choices
 from insugen.dataset import Dataset, Photo
-from insugen.jobs.layouts import DatasetLayout, Output
-from insugen.jobs.options import Options
-from insugen.jobs.planning import read_source
-from insugen.jobs.result import Result
-from insugen.jobs.runner import Job, run
+from insugen.engine.layouts import DatasetLayout, Output
+from insugen.engine.planning import read_source
+from insugen.engine.result import Result
+from insugen.engine.runner import Job, run
 from insugen.operators.recipe import Recipe
 from insugen.operators.recipe_file import load_recipe
 from insugen.operators.sample import Sample
+from insugen.options import Names, Options, Renames
 
 
 def augment(
@@ -25,15 +26,31 @@ def augment(
     *,
     format: str | None = None,
     image_format: str | None = None,
-    **options: Any,
+    images: str | Path | None = None,
+    from_format: str | None = None,
+    unlabelled: str | None = None,
+    skip_bad: bool = False,
+    rename: Renames = (),
+    drop: Names = (),
+    class_order: Names = (),
+    classes: Names | None = None,
+    outline: str = "fit",
+    sam_model: str | Path = choices.SAM_MODEL,
+    device: str | None = None,
+    test_share: float | None = None,
+    val_share: float | None = None,
+    resplit: bool = False,
+    group_by: str | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+    progress: bool = False,
 ) -> Result:
-    """Write the variants that `recipe`, a built-in name or a YAML file, makes of each photo.
-
-    `options` are the fields of `insugen.jobs.options.Options`.
-    """
-    shared, recipe = Options.of(options), load_recipe(recipe)
+    """Write the variants that `recipe`, a built-in name or a YAML file, makes of each photo."""
+    shared, recipe = Options.among(locals()), load_recipe(recipe)
     dataset = read_source(source, out, shared)
-    strings = dataset.string_classes(shared.class_names(dataset.classes))
+    strings = dataset.string_classes(shared.classes)
     return run(
         Augment(DatasetLayout(dataset, format, image_format), strings, recipe, shared.seed),
         dataset,
@@ -60,7 +77,7 @@ class Augment(Job):
             yield Output(copy.sample, len(sample.instances), copy.variant, (copy.tag,))
 
     def notes(self, result: Result) -> list[str]:
-        boxes = any(i.origin == "box" for photo in result.source.photos for i in photo.instances)
+        boxes = any(i.outline is None for photo in result.source.photos for i in photo.instances)
         if self.strings or not boxes:
             return []
         return [

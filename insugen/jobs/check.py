@@ -11,15 +11,15 @@ from typing import Any
 
 from insugen import progress as bars
 from insugen.dataset import SPLITS, Dataset, Photo
+from insugen.engine.folder import check_report_path, write_report
+from insugen.engine.workers import open_workers
 from insugen.errors import UNREADABLE, DataError, Problem, check_number, counted, listed
-from insugen.formats.listing import absolute
-from insugen.formats.loading import scan
-from insugen.formats.matching import fold
-from insugen.jobs.folder import check_report_path, write_report
-from insugen.jobs.workers import open_workers
+from insugen.files import absolute
 from insugen.report.check_page import check_page
-from insugen.splits.assign import leaks
-from insugen.splits.groups import Fingerprint, duplicate_groups, fingerprints, join_related
+from insugen.sources.groups import Fingerprint, duplicate_groups, fingerprints, join_related
+from insugen.sources.loading import scan
+from insugen.sources.matching import fold
+from insugen.sources.splitting import leaks
 
 
 @dataclass(frozen=True, repr=False)

@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from insugen import choices
 from insugen.dataset import Dataset, Photo
-from insugen.jobs.layouts import DatasetLayout, Output
-from insugen.jobs.options import Options
-from insugen.jobs.planning import read_source
-from insugen.jobs.result import Result
-from insugen.jobs.runner import Job, run
+from insugen.engine.layouts import DatasetLayout, Output
+from insugen.engine.planning import read_source
+from insugen.engine.result import Result
+from insugen.engine.runner import Job, run
 from insugen.operators.sample import Sample
+from insugen.options import Names, Options, Renames
 
 
 def convert(
@@ -22,21 +23,35 @@ def convert(
     format: str | None = None,
     *,
     image_format: str | None = None,
-    **options: Any,
+    images: str | Path | None = None,
+    from_format: str | None = None,
+    unlabelled: str | None = None,
+    skip_bad: bool = False,
+    rename: Renames = (),
+    drop: Names = (),
+    class_order: Names = (),
+    classes: Names | None = None,
+    outline: str = "fit",
+    sam_model: str | Path = choices.SAM_MODEL,
+    device: str | None = None,
+    test_share: float | None = None,
+    val_share: float | None = None,
+    resplit: bool = False,
+    group_by: str | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+    progress: bool = False,
 ) -> Result:
-    """Write a dataset in `format`, by default its own. No photos are held out unless that is asked.
-
-    `options` are the fields of `insugen.jobs.options.Options`.
-    """
-    shared = Options.of(options)
+    """Write a dataset in `format`, by default its own. No photos are held out unless that is asked."""
+    shared = Options.among(locals())
     dataset = read_source(source, out, shared)
-    strings = dataset.string_classes(shared.class_names(dataset.classes))
+    strings = dataset.string_classes(shared.classes)
     return run(Convert(DatasetLayout(dataset, format, image_format), strings), dataset, out, shared)
 
 
-def save(dataset: Dataset, out: str | Path, format: str | None = None, **options: Any) -> Result:
-    """Write what `load` gave, changed or not. This is `convert` for a dataset in memory."""
-    return convert(dataset, out, format, **options)
+save = convert  # reads better for a dataset in memory
 
 
 class Convert(Job):

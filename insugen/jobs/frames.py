@@ -5,20 +5,27 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xxhash
 
 from insugen import choices, images
 from insugen import progress as bars
+from insugen.engine.folder import check_apart, open_output
+from insugen.engine.planning import safe_stem
 from insugen.errors import DataError, UsageError, check_choice, check_number, counted
-from insugen.formats import provenance
-from insugen.formats.listing import LABEL_SUFFIXES, absolute, printable
-from insugen.formats.records import Record
-from insugen.jobs.folder import check_apart, open_output
-from insugen.jobs.planning import safe_stem
+from insugen.files import absolute, printable
+from insugen.manifest import (
+    MANIFEST_FILE,
+    RUN_FILE,
+    indented_json,
+    json_lines,
+    run_header,
+)
 from insugen.report.run_page import frames_page
-from insugen.splits import similarity
+from insugen.sources import similarity
+from insugen.sources.listing import LABEL_SUFFIXES
 from insugen.video import Frame, Video, sharpest
 
 # A split keeps each clip whole. One clip for the whole video would leave nothing to split.
@@ -30,7 +37,7 @@ _REPEAT_SHIFT = 4  # within this many thumbnail pixels, a sixteenth of the pictu
 @dataclass
 class Frames:
     out: Path
-    records: list[Record] = field(default_factory=list)  # the manifest's lines
+    records: list[dict[str, Any]] = field(default_factory=list)  # the manifest's lines
     frames_read: int = 0
     repeats: int = 0
 
@@ -60,12 +67,12 @@ def frames(
     check_apart(result.out, [path])
     if overwrite:
         _refuse_if_labelled(result.out)
-    run = provenance.run_header("frames") | {
+    run = run_header("frames") | {
         "options": {"every": float(every), "image_format": suffix},
         "source": {"name": name, "digest": _digest(path)},
     }
     with open_output(result.out, run, overwrite) as folder, bars.shown(progress):
-        folder.write({provenance.RUN_FILE: provenance.run_file(run)})
+        folder.write({RUN_FILE: indented_json(run)})
         read = bars.track(source.frames(), source.stated_frames or None, "frames", "frames")
         for frame, clip in _new_views(sharpest(read, every), result):
             file = f"{safe_stem(name)[:40]}__clip{clip:03}_{frame.milliseconds:08}ms.{suffix}"
@@ -78,7 +85,7 @@ def frames(
             result.records.append({"file": file, "source": name, **place, "width": width, "height": height})
         result.frames_read = source.frames_read
         folder.write({"report.html": frames_page(result.summary(), result.records, result.out)})
-        folder.write({provenance.MANIFEST_FILE: provenance.manifest_file(result.records)})
+        folder.write({MANIFEST_FILE: json_lines(result.records)})
     if source.ended_early:
         raise DataError(
             f"{video} is truncated or damaged: it ends after {source.frames_read:,} of its "

@@ -12,18 +12,19 @@ import numpy as np
 
 from insugen import choices, images
 from insugen.dataset import Dataset, Photo
+from insugen.engine.layouts import Output, by_split
+from insugen.engine.planning import read_source
+from insugen.engine.result import Result
+from insugen.engine.runner import Job, run
 from insugen.errors import check_choice, check_number
 from insugen.formats import coco
-from insugen.formats.records import Files, Record
-from insugen.jobs.layouts import Output, by_split
-from insugen.jobs.options import Options
-from insugen.jobs.planning import read_source
-from insugen.jobs.result import Result
-from insugen.jobs.runner import Job, run
+from insugen.formats.records import Files
+from insugen.manifest import ImageRecord
 from insugen.operators.builtin import resizing
 from insugen.operators.recipe import NO_RECIPE, Recipe
 from insugen.operators.recipe_file import load_recipe
 from insugen.operators.sample import Sample
+from insugen.options import Names, Options, Renames
 from insugen.outlines.magenta import draw, pair_strings
 
 
@@ -37,20 +38,36 @@ def build_pairs(
     polygon: str = "rectangle",
     stroke: int = 2,
     recipe: str | Path | Recipe | None = None,
-    **options: Any,
+    images: str | Path | None = None,
+    from_format: str | None = None,
+    unlabelled: str | None = None,
+    skip_bad: bool = False,
+    rename: Renames = (),
+    drop: Names = (),
+    class_order: Names = (),
+    classes: Names | None = None,
+    outline: str = "fit",
+    sam_model: str | Path = choices.SAM_MODEL,
+    device: str | None = None,
+    test_share: float | None = None,
+    val_share: float | None = None,
+    resplit: bool = False,
+    group_by: str | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+    progress: bool = False,
 ) -> Result:
-    """Write image-to-image training pairs of `size` by `size` pixels, and their polygons as COCO.
-
-    `options` are the fields of `insugen.jobs.options.Options`.
-    """
+    """Write image-to-image training pairs of `size` by `size` pixels, and their polygons as COCO."""
     check_number("size", size, 16, 8192, whole=True)
     check_number("stroke", stroke, 1, max(2, size // 4), whole=True)
     check_choice("resize", resize, choices.RESIZE_MODES)
     check_choice("layout", layout, choices.PAIR_LAYOUTS)
     check_choice("polygon", polygon, choices.POLYGONS)
-    shared, recipe = Options.of(options), load_recipe(recipe)
+    shared, recipe = Options.among(locals()), load_recipe(recipe)
     dataset = read_source(source, out, shared)
-    strings = dataset.require_string_classes(shared.class_names(dataset.classes))
+    strings = dataset.require_string_classes(shared.classes)
     job = Pairs(PairLayout(layout, stroke, strings), strings, recipe, shared.seed, size, resize, polygon)
     return run(job, dataset, out, shared)
 
@@ -61,19 +78,21 @@ class PairLayout:
     stroke: int
     strings: tuple[str, ...]
 
-    def image_files(self, photo: Photo, name: str, output: Output, record: Record) -> dict[str, bytes | str]:
+    def image_files(
+        self, photo: Photo, name: str, output: Output, record: ImageRecord
+    ) -> dict[str, bytes | str]:
         plain = output.sample.picture.pixels
         drawn = draw(plain, [instance.polygon for instance in output.sample.instances], self.stroke)
         if self.format == "pix2pix":
-            record.update(file=f"{photo.split}/{name}.png", width=2 * record["width"])
-            return {record["file"]: images.encode_png(np.hstack([plain, drawn]))}
-        record.update(file=f"{photo.split}_A/{name}.png", target=f"{photo.split}_B/{name}.png")
-        return {record["file"]: images.encode_png(plain), record["target"]: images.encode_png(drawn)}
+            record.file, record.width = f"{photo.split}/{name}.png", 2 * record.width
+            return {record.file: images.encode_png(np.hstack([plain, drawn]))}
+        record.file, record.target = f"{photo.split}_A/{name}.png", f"{photo.split}_B/{name}.png"
+        return {record.file: images.encode_png(plain), record.target: images.encode_png(drawn)}
 
-    def dataset_files(self, records: Sequence[Record]) -> Files:
+    def dataset_files(self, records: Sequence[ImageRecord]) -> Files:
         return coco.dataset_files(by_split(records), self.strings)
 
-    def losses(self, records: Sequence[Record]) -> list[str]:
+    def losses(self, records: Sequence[ImageRecord]) -> list[str]:
         return []
 
 

@@ -14,19 +14,19 @@ import shapely
 
 from insugen import choices, geometry, limits
 from insugen.dataset import Dataset, Instance, Photo
+from insugen.engine.layouts import DatasetLayout, Output
+from insugen.engine.planning import read_source
+from insugen.engine.result import Result
+from insugen.engine.runner import Job, run
 from insugen.errors import UsageError, check_choice, check_number, counted
-from insugen.formats.records import Record, plain
 from insugen.geometry import Size
-from insugen.jobs.layouts import DatasetLayout, Output
-from insugen.jobs.options import Options
-from insugen.jobs.planning import read_source
-from insugen.jobs.result import Result
-from insugen.jobs.runner import Job, run
+from insugen.manifest import ImageRecord, plain
 from insugen.operators.effects import Warp
 from insugen.operators.picture import CutPicture, DerivedPicture
 from insugen.operators.recipe import NO_RECIPE, Recipe
 from insugen.operators.recipe_file import load_recipe
 from insugen.operators.sample import Sample
+from insugen.options import Names, Options, Renames
 
 
 def rotation_sweep(
@@ -40,23 +40,41 @@ def rotation_sweep(
     expand_test: bool = False,
     format: str | None = None,
     image_format: str | None = None,
-    **options: Any,
+    images: str | Path | None = None,
+    from_format: str | None = None,
+    unlabelled: str | None = None,
+    skip_bad: bool = False,
+    rename: Renames = (),
+    drop: Names = (),
+    class_order: Names = (),
+    classes: Names | None = None,
+    outline: str = "fit",
+    sam_model: str | Path = choices.SAM_MODEL,
+    device: str | None = None,
+    test_share: float | None = None,
+    val_share: float | None = None,
+    resplit: bool = False,
+    group_by: str | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+    progress: bool = False,
 ) -> Result:
     """Write a dataset per aspect class: training photos level, test photos at every `step` degrees.
 
-    `recipe` expands the level photos, and with `expand_test` the turned ones too. `options` are the
-    fields of `insugen.jobs.options.Options`.
+    `recipe` expands the level photos, and with `expand_test` the turned ones too.
     """
     check_number("step", step, 0.05, 90)
     check_number("aspect-threshold", aspect_threshold, 1, 1000)
     check_choice("canvas", canvas, choices.CANVASES)
-    shared, recipe = Options.of(options), load_recipe(recipe)
+    shared, recipe = Options.among(locals()), load_recipe(recipe)
     if expand_test and len(angles(step)) * sum(v.copies for v in recipe.variants) > limits.OUTPUTS_PER_PHOTO:
         raise UsageError(
             f"That is over {limits.OUTPUTS_PER_PHOTO:,} pictures of each test photo. Raise --step."
         )
     dataset = read_source(source, out, shared)
-    strings = dataset.require_string_classes(shared.class_names(dataset.classes))
+    strings = dataset.require_string_classes(shared.classes)
     layout = DatasetLayout(dataset, format, image_format)
     job = Sweep(
         layout, strings, recipe, shared.seed, plain(step), plain(aspect_threshold), canvas, expand_test
@@ -76,7 +94,7 @@ def longest_strings(
     """The index of the longest string of class L and of class S, where there is one."""
     found = []
     for index, instance in enumerate(instances):
-        if instance.label in strings and instance.origin != "box" and not instance.crowd:
+        if instance.label in strings and instance.outline is not None and not instance.crowd:
             rectangle = instance.rectangle
             # The tolerance keeps a string of exactly 8:1 in class S at any angle.
             aspect_class = "L" if geometry.aspect_ratio(rectangle) > threshold * (1 + 1e-5) else "S"
@@ -191,13 +209,13 @@ class Sweep(Job):
                         copy.sample, len(sample.instances), copy.variant, named, f"{aspect_class}/", fields
                     )
 
-    def place(self, record: Record) -> tuple[Any, ...]:
-        return record["aspect_class"], record["angle"]
+    def place(self, record: ImageRecord) -> tuple[Any, ...]:
+        return record.aspect_class, record.angle
 
     def notes(self, result: Result) -> list[str]:
         notes = ["There is no test split, so the val photos are swept."] if self.swept == "val" else []
         for aspect_class in "LS":
-            members = {(r["source"], r["split"]) for r in result.records if r["aspect_class"] == aspect_class}
+            members = {(r.source, r.split) for r in result.manifest if r.aspect_class == aspect_class}
             swept = sum(split == self.swept for _, split in members)
             notes.append(
                 f"Class {aspect_class}: {counted(len(members) - swept, 'level photo')}; its curve rests on "

@@ -49,7 +49,7 @@ def translate(sample: Sample, random: Random) -> Sample:
     """A whole-pixel shift that keeps every object in the frame, or the middle of an empty photo."""
     width, height = sample.size
     extents = [instance.box for instance in sample.instances]
-    extents += [instance.outline.bounds for instance in sample.instances if instance.outline is not None]
+    extents += [shape.bounds for i in sample.instances if (shape := i.outline or i.footprint)]
     lefts, tops, rights, bottoms = zip(
         *extents or [(width / 4, height / 4, width * 3 / 4, height * 3 / 4)], strict=True
     )

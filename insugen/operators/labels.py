@@ -19,7 +19,7 @@ _HIDDEN_SHARE = 0.9
 
 def turning_shape(instance: Instance) -> Outline:
     """The outline, or for a box-only object the ellipse in its box, which has no axis to get wrong."""
-    return geometry.ellipse_outline(instance.box) if instance.outline is None else instance.outline
+    return instance.outline or instance.footprint or geometry.ellipse_outline(instance.box)
 
 
 def is_sliver(remnant: Outline, whole_area: float) -> bool:
@@ -34,7 +34,7 @@ def move(instance: Instance, warp: Warp) -> Instance | None:
     upright = geometry.keeps_axes(matrix)
     box = geometry.move_box(instance.box, matrix)
     keeps_box = upright and geometry.is_inside(box, size)
-    boxed = upright and instance.outline is None
+    boxed = upright and instance.outline is None and instance.footprint is None
     if keeps_box and boxed:
         return replace(instance, box=geometry.clamp_box(box, size))
 
@@ -52,7 +52,8 @@ def move(instance: Instance, warp: Warp) -> Instance | None:
     return replace(
         instance,
         box=geometry.clamp_box(box if keeps_box else (left, top, right, bottom), size),
-        outline=None if boxed else outline,
+        outline=None if instance.outline is None else outline,
+        footprint=outline if instance.outline is None and not boxed else None,
         axis=None if axis is None else geometry.move_direction(axis, matrix),
     )
 

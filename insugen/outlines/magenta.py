@@ -26,7 +26,7 @@ def pair_strings(
     would teach to miss it.
     """
     own = [instance for instance in instances if instance.label in strings]
-    if any(instance.origin == "box" or instance.crowd for instance in own):
+    if any(instance.outline is None or instance.crowd for instance in own):
         return None
     if polygon == "rectangle":
         return tuple(replace(i, outline=shapely.polygons(i.rectangle), axis=i.angle) for i in own)

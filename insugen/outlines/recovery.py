@@ -29,7 +29,7 @@ def with_outlines(
     def outlined(instance: Instance) -> Instance:
         if method != "box" and awaits_outline(instance, strings):
             return with_fit(instance, fit(pixels(), instance.box))
-        return _as_box(instance) if instance.label in strings and instance.origin == "box" else instance
+        return _as_box(instance) if instance.label in strings and instance.outline is None else instance
 
     return tuple(map(outlined, instances))
 
@@ -40,9 +40,11 @@ def with_fit(instance: Instance, found: Fit) -> Instance:
         return _as_box(replace(instance, confidence=confidence))
     # The string lies inside its box, so the rectangle's corners beyond it are background.
     outline = geometry.clip(shapely.polygons(found.rectangle), instance.box)
-    return replace(instance, outline=outline, origin="fit", confidence=confidence, axis=found.axis)
+    return replace(
+        instance, outline=outline, footprint=None, origin="fit", confidence=confidence, axis=found.axis
+    )
 
 
 def _as_box(instance: Instance) -> Instance:
     """A string may reach its box's corners, so unlike other objects it turns as the whole box."""
-    return replace(instance, outline=geometry.box_outline(instance.box))
+    return replace(instance, footprint=geometry.box_outline(instance.box))

@@ -29,7 +29,7 @@ from insugen.outlines.recovery import LEAST_CONFIDENCE, awaits_outline, with_fit
 if TYPE_CHECKING:
     from insugen.outlines.segmenter import RawMask, Segmenter
 
-_CACHE_VERSION = 1  # raise it when prompts or cleaning change
+_CACHE_VERSION = 2  # raise it when prompts or cleaning change
 _SURE = 0.5  # from this confidence, `fit` bounds the mask, and wins a plain disagreement
 _BAND = 0.2  # how far the mask may reach past that fit, as a share of its width
 _AGREEMENT = 0.55  # the IoU of the two rectangles below which they plainly disagree

@@ -9,7 +9,7 @@ from random import Random
 from insugen import geometry, images
 from insugen.dataset import SPLITS, Dataset, Photo
 from insugen.errors import counted
-from insugen.formats import records
+from insugen.manifest import InstanceRecord
 from insugen.report import parts
 from insugen.report.parts import Tile
 
@@ -24,7 +24,7 @@ def check_page(
     labels = Counter((i.label, photo.split or "unsplit") for photo in photos for i in photo.instances)
     splits = [name for name in (*SPLITS, "unsplit") if any(split == name for _, split in labels)]
     sample = Random(0).sample(photos, min(len(photos), _TILES))
-    outlined = [i for photo in photos for i in photo.instances if i.origin != "box"]
+    outlined = [i for photo in photos for i in photo.instances if i.outline is not None]
     sheets = []
     # Groups that cross splits come first: they spoil scores.
     for group in sorted(duplicates, key=lambda group: -len({photo.split for photo in group}))[:_GROUPS]:
@@ -37,7 +37,7 @@ def check_page(
         title="insugen check",
         summary=summary,
         tables=[parts.table("Labels", labels, splits)],
-        histograms=parts.histograms([records.describe(i) for i in outlined[:: 1 + len(outlined) // 20_000]]),
+        histograms=parts.histograms([InstanceRecord.of(i) for i in outlined[:: 1 + len(outlined) // 20_000]]),
         sheets=sheets,
         problems=parts.problem_groups(dataset.problems),
     )
@@ -45,6 +45,6 @@ def check_page(
 
 def photo_tile(photo: Photo, caption: str = "") -> Tile:
     picture = parts.data_url(images.thumbnail(photo.read(), parts.THUMBNAIL))
-    entries = [records.describe(instance) for instance in photo.instances]
+    entries = [InstanceRecord.of(instance) for instance in photo.instances]
     caption = caption or " · ".join(filter(None, [photo.split, counted(len(entries), "label")]))
     return Tile(picture, geometry.frame(photo.size), entries, photo.source, caption)

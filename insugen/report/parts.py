@@ -15,9 +15,9 @@ import numpy as np
 from insugen import images
 from insugen.dataset import Instance
 from insugen.errors import Problem
-from insugen.formats.records import Record, describe
 from insugen.geometry import Box
 from insugen.images import Pixels
+from insugen.manifest import InstanceRecord
 
 THUMBNAIL = 400
 _PROBLEMS_SHOWN = 500  # of each kind
@@ -29,7 +29,7 @@ class Tile:
 
     picture: str
     view: Box
-    instances: Sequence[Record]
+    instances: Sequence[InstanceRecord]
     title: str
     caption: str = ""
 
@@ -56,15 +56,15 @@ def _histogram(title: str, values: Sequence[float], edges: np.ndarray, ticks: di
     )
 
 
-def histograms(entries: Sequence[Record]) -> list[Histogram]:
+def histograms(entries: Sequence[InstanceRecord]) -> list[Histogram]:
     """The spread of angles and aspect ratios, over the objects that have an outline."""
-    outlined = [entry for entry in entries if entry["angle"] is not None]
+    outlined = [entry for entry in entries if entry.angle is not None]
     if not outlined:
         return []
-    edges = np.linalg.norm(np.diff(np.array([entry["rectangle"][:3] for entry in outlined]), axis=1), axis=2)
+    edges = np.linalg.norm(np.diff(np.array([entry.rectangle[:3] for entry in outlined]), axis=1), axis=2)
     ratios = edges.max(axis=1) / np.maximum(edges.min(axis=1), 1e-6)
     # Bins are centred on multiples of three, so that a sweep's angles do not fall on their edges.
-    angles = [entry["angle"] + 180 * (entry["angle"] < -88.5) for entry in outlined]
+    angles = [((entry.angle or 0) + 88.5) % 180 - 88.5 for entry in outlined]
     degrees: dict[float, str] = {at: f"{at}°" for at in (-60, -30, 0, 30, 60, 90)}
     return [
         _histogram("Angle of the long axis", angles, np.arange(-88.5, 92, 3), degrees),
@@ -97,7 +97,11 @@ def problem_groups(problems: Sequence[Problem]) -> list[tuple[str, str, int, lis
 def tile_of(pixels: Pixels, instances: Sequence[Instance], title: str, caption: str = "") -> Tile:
     view = 0, 0, pixels.shape[1], pixels.shape[0]
     return Tile(
-        data_url(images.shrink(pixels, THUMBNAIL)), view, list(map(describe, instances)), title, caption
+        data_url(images.shrink(pixels, THUMBNAIL)),
+        view,
+        list(map(InstanceRecord.of, instances)),
+        title,
+        caption,
     )
 
 

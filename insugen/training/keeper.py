@@ -9,11 +9,12 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from insugen.formats.provenance import manifest_file, run_file
-from insugen.jobs.folder import OutputFolder, open_output
+from insugen.engine.folder import OutputFolder, open_output
+from insugen.manifest import indented_json, json_lines
+from insugen.models import folder as store
 from insugen.report import parts
 from insugen.report.chart import line_chart
-from insugen.training import ranks, store
+from insugen.training import ranks
 from insugen.training.pool import Ready
 from insugen.training.task import State, Task
 
@@ -67,8 +68,8 @@ class Keeper:
         outcome = {"steps": state.steps, "kept_step": state.best_step, "validation": state.best}
         self.folder.write(
             {
-                store.CARD_FILE: run_file(self._card | {"training": outcome | {"finished": last}}),
-                store.LOG_FILE: manifest_file(state.log),
+                store.CARD_FILE: indented_json(self._card | {"training": outcome | {"finished": last}}),
+                store.LOG_FILE: json_lines(state.log),
                 "report.html": self._page(state),
             }
         )

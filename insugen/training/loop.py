@@ -16,8 +16,9 @@ from torch import Tensor
 from insugen import progress
 from insugen.devices import hold_freed_memory
 from insugen.errors import InsugenError
+from insugen.models import folder as store
 from insugen.parallel import core_count, single_threaded_opencv
-from insugen.training import ranks, store
+from insugen.training import ranks
 from insugen.training.keeper import Keeper
 from insugen.training.pool import Ready
 from insugen.training.stream import Stream

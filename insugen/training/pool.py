@@ -9,10 +9,10 @@ from insugen import progress
 from insugen.dataset import Photo
 from insugen.errors import UNREADABLE, DataError, Fault, Problem, counted
 from insugen.geometry import Size
-from insugen.jobs.options import Options
 from insugen.operators.picture import StoredPicture
 from insugen.operators.recipe import Recipe
 from insugen.operators.sample import Sample
+from insugen.options import Options
 from insugen.outlines.recovery import with_outlines
 from insugen.outlines.sam import Sam
 from insugen.parallel import jobs_for, parallel_map

@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from insugen.dataset import Dataset, Photo
+from insugen.engine import planning
+from insugen.engine.result import by_split
+from insugen.engine.workers import open_workers
 from insugen.errors import DataError
 from insugen.geometry import Size
-from insugen.jobs import planning
-from insugen.jobs.options import Options
-from insugen.jobs.result import by_split
-from insugen.jobs.workers import open_workers
 from insugen.operators.recipe import NO_RECIPE, Recipe
 from insugen.operators.recipe_file import load_recipe
+from insugen.options import Options
 from insugen.outlines.sam import Sam
 from insugen.training import ranks
 from insugen.training.pool import Ready, make_ready, refuse_unreadable, zoom_for
@@ -38,7 +38,7 @@ class Source:
     @staticmethod
     def of(dataset: Dataset, recipe: str | Path | Recipe | None, options: Options) -> Source:
         refuse_unreadable(dataset.problems, options)
-        strings = dataset.string_classes(options.class_names(dataset.classes))
+        strings = dataset.string_classes(options.classes)
         with open_workers(dataset.photos, options.jobs, options.scheduler) as workers:
             planned = planning.plan(dataset, options, holds_out=True, workers=workers)
         notes = list(planned.notes)

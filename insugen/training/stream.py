@@ -6,21 +6,21 @@ from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 from random import Random
-from typing import Any
 
 import cv2
 import numpy as np
 import torch
 
-from insugen import progress
+from insugen import choices
+from insugen import progress as bars
 from insugen.dataset import SPLITS, Dataset
+from insugen.engine.planning import read_source
 from insugen.errors import DataError, check_choice, check_number
 from insugen.geometry import Size
-from insugen.jobs.options import Options
-from insugen.jobs.planning import read_source
 from insugen.operators.builtin import resizing
 from insugen.operators.recipe import ORIGINAL, Recipe
 from insugen.operators.sample import Sample
+from insugen.options import Names, Options, Renames
 from insugen.training.pool import Ready
 from insugen.training.source import Source
 
@@ -67,7 +67,7 @@ class Stream(torch.utils.data.Dataset):
             "rectangles": torch.from_numpy(
                 np.array([i.rectangle for i in objects], np.float32).reshape(-1, 4, 2)
             ),
-            "outlined": torch.tensor([i.origin != "box" for i in objects], dtype=torch.bool),
+            "outlined": torch.tensor([i.outline is not None for i in objects], dtype=torch.bool),
         }
 
     @staticmethod
@@ -110,15 +110,31 @@ def stream(
     *,
     size: int = 512,
     split: str = "train",
-    **options: Any,
+    images: str | Path | None = None,
+    from_format: str | None = None,
+    unlabelled: str | None = None,
+    skip_bad: bool = False,
+    rename: Renames = (),
+    drop: Names = (),
+    class_order: Names = (),
+    classes: Names | None = None,
+    outline: str = "fit",
+    sam_model: str | Path = choices.SAM_MODEL,
+    device: str | None = None,
+    test_share: float | None = None,
+    val_share: float | None = None,
+    resplit: bool = False,
+    group_by: str | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+    progress: bool = False,
 ) -> Stream:
-    """One split of a dataset, augmented as it is drawn, and padded to `size` by `size` pixels.
-
-    `options` are the fields of `insugen.jobs.options.Options`.
-    """
+    """One split of a dataset, augmented as it is drawn, and padded to `size` by `size` pixels."""
     check_number("size", size, 16, 8192, whole=True)
     check_choice("split", split, SPLITS)
-    shared = Options.of(options)
-    with progress.shown(shared.progress):
+    shared = Options.among(locals())
+    with bars.shown(shared.progress):
         data = Source.of(read_source(source, None, shared), recipe, shared)
         return Stream(data.ready(size, split), data.dataset.classes, data.recipe, (size, size), shared.seed)

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from insugen.engine.result import by_origin
 from insugen.errors import Problem
-from insugen.formats.provenance import run_header
-from insugen.jobs.result import by_origin
+from insugen.manifest import run_header
+from insugen.models.folder import MODEL_VERSION
 from insugen.training import ranks
 from insugen.training.pool import Ready
 from insugen.training.source import Source
-from insugen.training.store import MODEL_VERSION
 from insugen.training.task import Budget, State
 
 

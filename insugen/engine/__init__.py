@@ -1,0 +1,1 @@
+"""The one runner: plan a job, map it over the photos, and keep its journal and manifest."""

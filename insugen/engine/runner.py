@@ -1,0 +1,277 @@
+"""The one runner: it maps a job over a dataset's photos, and writes what belongs to the whole run."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from insugen import progress
+from insugen.dataset import Dataset, Photo
+from insugen.engine import planning
+from insugen.engine.folder import OutputFolder, Staged, free_bytes, open_output, stage
+from insugen.engine.layouts import Layout, Output
+from insugen.engine.result import IncompleteRun, Result
+from insugen.engine.workers import open_workers
+from insugen.errors import UNREADABLE, Fault, InsugenError, Problem, counted, listed
+from insugen.files import absolute
+from insugen.manifest import (
+    MANIFEST_FILE,
+    RUN_FILE,
+    ImageRecord,
+    InstanceRecord,
+    indented_json,
+    json_lines,
+    run_header,
+)
+from insugen.operators.picture import StoredPicture
+from insugen.operators.recipe import NO_RECIPE, Recipe
+from insugen.operators.sample import Sample
+from insugen.options import Options
+from insugen.outlines.recovery import with_outlines
+from insugen.outlines.sam import Sam
+from insugen.parallel import Workers
+from insugen.report.parts import Sheet
+from insugen.report.run_page import contact_sheets, run_page
+
+LOST_LABELS = "labels out of frame or hidden"
+
+
+class Job:
+    """A pure function from one photo to its outputs, and what the runner must know about it."""
+
+    command: str
+    layout: Layout
+    strings: tuple[str, ...]
+    recipe: Recipe = NO_RECIPE
+    holds_out = True  # whether it makes test and validation sets unasked
+    threads = False  # for a job that holds a model, which does not survive a fork
+
+    def settings(self) -> dict[str, Any]:
+        """The job's own options, for run.json."""
+        raise NotImplementedError
+
+    def prepare(self, dataset: Dataset) -> None:
+        """Called once the splits are known."""
+
+    def needs_outlines(self, photo: Photo) -> bool:
+        return True
+
+    def planned_pixels(self, photo: Photo) -> int:
+        """About how many pixels the photo's outputs will have."""
+        return photo.size[0] * photo.size[1] * self.recipe.count(photo.split)
+
+    def outputs(self, photo: Photo, sample: Sample, dropped: Counter[str]) -> Iterator[Output]:
+        raise NotImplementedError
+
+    def place(self, record: ImageRecord) -> tuple[Any, ...]:
+        """Sorts one photo's manifest lines, where they are not made in their order."""
+        return ()
+
+    def notes(self, result: Result) -> list[str]:
+        return []
+
+    def sheets(self, result: Result) -> list[Sheet]:
+        """The report's pictures."""
+        return contact_sheets(result.manifest, result.out)
+
+
+@dataclass
+class _Done:
+    source: str
+    files: list[Staged] = field(default_factory=list)
+    records: list[ImageRecord] = field(default_factory=list)
+    origins: Counter[str] = field(default_factory=Counter)
+    dropped: Counter[str] = field(default_factory=Counter)
+    failure: Problem | None = None
+
+
+class _Named(NamedTuple):
+    photo: Photo
+    stem: str  # of its outputs' names
+
+
+@dataclass(frozen=True)
+class _Work:
+    """What a worker needs. It holds nothing that grows with the dataset, since a cluster is sent it."""
+
+    job: Job
+    outline: str
+
+    def made(self, photo: Photo, stem: str, done: _Done) -> Iterator[dict[str, bytes | str]]:
+        """Each output's files, one output at a time, so that a worker holds few pictures."""
+        job, picture, instances = self.job, StoredPicture(photo.read()), photo.instances
+        if picture.size != photo.size:
+            raise Fault("the photo changed after its labels were read", "Run the command again.")
+        if job.needs_outlines(photo):
+            instances = with_outlines(instances, lambda: picture.pixels, job.strings, self.outline)
+            done.origins.update(instance.origin for instance in instances if instance.label in job.strings)
+        for output in job.outputs(photo, Sample(picture, instances), done.dropped):
+            sample = output.sample
+            done.dropped[LOST_LABELS] += output.expected - len(sample.instances)
+            assert photo.split and photo.identity and photo.group
+            record = ImageRecord(
+                file="",
+                source=photo.source,
+                split=photo.split,
+                variant=output.variant,
+                matrix=None if sample.matrix is None else (sample.matrix.round(10) + 0.0).tolist(),
+                **output.fields,
+                width=sample.size[0],
+                height=sample.size[1],
+                photo=photo.identity,
+                group=photo.group,
+                instances=[InstanceRecord.of(instance) for instance in sample.instances],
+            )
+            done.records.append(record)
+            yield job.layout.image_files(photo, "__".join([stem, *output.tags]), output, record)
+
+    def process(self, scratch: Path, named: _Named) -> _Done:
+        photo, done = named.photo, _Done(named.photo.source)
+        try:
+            for files in self.made(*named, done):
+                done.files += [stage(scratch, name, data) for name, data in files.items()]
+        except Fault as fault:
+            return _Done(photo.source, failure=fault.problem(UNREADABLE, photo.source))
+        except MemoryError:
+            cause, remedy = "there is too little memory for this photo", "Run again with fewer --jobs."
+            return _Done(photo.source, failure=Problem("error", UNREADABLE, photo.source, cause, remedy))
+        done.records.sort(key=self.job.place)
+        return done
+
+    def check_space(self, photos: Sequence[Photo], out: Path) -> None:
+        """Refuse a run that cannot fit. Only where that is in doubt are a few outputs made to measure."""
+        pixels, free = sum(map(self.job.planned_pixels, photos)), free_bytes(out)
+        if 3 * pixels < free:
+            return
+        size = area = 0
+        for photo in photos[:: max(1, len(photos) // 6)]:
+            done = _Done(photo.source)
+            try:
+                for files in islice(self.made(photo, "sample", done), 9):
+                    size += sum(map(len, files.values()))
+                    area += done.records[-1].width * done.records[-1].height
+            except Fault:
+                continue
+        if area and (needed := pixels * size / area) > free:
+            raise InsugenError(
+                f"The output needs about {needed / 1e6:,.0f} MB, but the disk of {out} has "
+                f"{free / 1e6:,.0f} MB free. Free some space, choose another disk, or ask for fewer pictures."
+            )
+
+
+def run(job: Job, dataset: Dataset, out: str | Path, options: Options) -> Result:
+    with (
+        progress.shown(options.progress),
+        open_workers(dataset.photos, options.jobs, options.scheduler, job.threads) as workers,
+    ):
+        planned = planning.plan(dataset, options, job.holds_out, workers)
+        dataset, out = planned.dataset, absolute(out)
+        job.prepare(dataset)
+        result = Result(
+            job.command, out, dataset, job.strings, job.layout.format, problems=list(dataset.problems)
+        )
+        sam = Sam(options.sam_model) if options.outline == "sam" else None
+        description = _describe(job, planned, options, sam)
+        work = _Work(job, options.outline)
+        is_new = not (out / RUN_FILE).exists()
+        if is_new:
+            work.check_space(dataset.photos, out)
+        with open_output(out, description, options.overwrite) as folder:
+            folder.write({RUN_FILE: indented_json(description)})
+            waiting = [photo for photo in dataset.photos if not folder.is_finished(photo.source)]
+            result.resumed = len(dataset) - len(waiting)
+            if not is_new:
+                work.check_space(waiting, out)
+            if sam:
+                # Here and not in the workers, so that one model has all cores, or the GPU.
+                needing = [photo for photo in waiting if job.needs_outlines(photo)]
+                outlined = {photo.source: photo for photo in sam.outlined(needing, job.strings)}
+                waiting = [outlined.get(photo.source, photo) for photo in waiting]
+            _map(work, waiting, folder, result, workers)
+            notes = planned.notes
+            if sam and any(i.origin == "fit" for photo in dataset.photos for i in photo.instances):
+                notes = [
+                    *notes,
+                    "Outlines that fit recovered earlier are kept. SAM needs the box-only source.",
+                ]
+            _finish(job, folder, result, notes)
+    failures = [problem for problem in result.problems if problem.kind == UNREADABLE]
+    if failures and not (options.skip_bad and result.manifest):
+        raise IncompleteRun(f"{counted(len(failures), 'photo')} could not be done.", result, failures)
+    if not result.manifest:
+        raise IncompleteRun(
+            f"No photo gave an output. Dropped: {dict(result.summary())['Dropped']}.", result, []
+        )
+    return result
+
+
+def _describe(job: Job, planned: planning.Planned, options: Options, sam: Sam | None) -> dict[str, Any]:
+    """All that decides the output's bytes, and nothing else: no paths, times or worker counts."""
+    return run_header(job.command) | {
+        "options": job.settings()
+        | {"classes": job.strings}
+        | options.deciding()
+        | ({"sam_model": sam.identity} if sam else {}),
+        "recipe": None if job.recipe == NO_RECIPE else job.recipe.describe(),
+        "seed": options.seed,
+        "format": job.layout.format,
+        "classes": planned.dataset.classes,
+        "source": {"photos": len(planned.dataset), "digest": planned.digest},
+    }
+
+
+def _map(
+    work: _Work, photos: Sequence[Photo], folder: OutputFolder, result: Result, workers: Workers
+) -> None:
+    every = result.source.photos
+    stems = dict(zip((photo.source for photo in every), planning.output_stems(every), strict=True))
+    # Light photos go to workers several at a time, but never so many that a core stays idle.
+    heaviest = max(map(work.job.planned_pixels, photos), default=1)
+    chunk = max(1, min(8_000_000 // max(heaviest, 1), 16, len(photos) // 64))
+    # A fresh name, since a worker's own disk may well have a folder at the same path.
+    workers = workers.seeing(Path(stage(folder.scratch, "", b"").temporary))
+    named = [_Named(photo, stems[photo.source]) for photo in photos]
+    failures = []
+    with closing(workers.map(partial(work.process, folder.scratch), named, chunk, in_order=False)) as results:
+        for done in progress.track(results, len(photos), work.job.command):
+            if done.failure:
+                failures.append(done.failure)
+            else:
+                note = {"records": done.records, "origins": done.origins, "dropped": done.dropped}
+                folder.commit(done.source, done.files, note)
+    result.problems += sorted(failures, key=lambda problem: problem.file)
+
+
+def _finish(job: Job, folder: OutputFolder, result: Result, notes: list[str]) -> None:
+    for photo in result.source.photos:
+        if note := folder.note(photo.source):
+            result.manifest += msgspec.convert(note["records"], list[ImageRecord])
+            result.origins.update(note["origins"])
+            result.dropped.update(note["dropped"])
+    result.notes = [*notes, *job.notes(result)]
+    if losses := job.layout.losses(result.manifest):
+        result.notes.append(
+            f"{job.layout.format} cannot hold {', '.join(losses)}. {MANIFEST_FILE} keeps them."
+        )
+    folder.write(job.layout.dataset_files(result.manifest))
+    folder.write(
+        {
+            "report.html": run_page(
+                result.command, result.summary(), result.problems, result.manifest, job.sheets(result)
+            )
+        }
+    )
+    # Last, because its presence says that the run is complete.
+    folder.write({MANIFEST_FILE: json_lines(result.manifest)})
+    if result.resumed:
+        result.notes.append(f"{counted(result.resumed, 'photo')} had been finished by an earlier run.")
+    if folder.edited:
+        result.notes.append(f"Left as they are, because they were edited: {listed(folder.edited)}.")

@@ -1,0 +1,1 @@
+"""Networks, and model folders loaded and run. Nothing here knows of training."""

@@ -1,0 +1,1 @@
+"""Scores of a model, or of its results, against labelled photos."""

@@ -1,0 +1,152 @@
+"""Groups of photos that must stay in one split."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+from itertools import pairwise
+from pathlib import PurePosixPath
+
+import numpy as np
+import xxhash
+
+from insugen import images, progress
+from insugen.dataset import Photo, split_named
+from insugen.errors import Fault, UsageError, counted, listed
+from insugen.parallel import Workers, parallel_map
+from insugen.sources import similarity
+
+FLIGHT_GAP = timedelta(minutes=2)  # a longer pause between two photos starts a new group
+
+_ROBOFLOW_COPY = re.compile(r"(.+)\.rf\.[0-9a-zA-Z]+")
+_VIDEO_FRAME = re.compile(r"(.+__clip\d+)_\d+ms.*")
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    digest: str  # of the file's bytes
+    signature: np.ndarray | None = None
+    descriptor: np.ndarray | None = None
+    fault: Fault | None = None
+
+
+def fingerprint(photo: Photo, look: bool) -> Fingerprint:
+    """With `look`, the photo is also decoded, at an eighth of its size where the codec can."""
+    digest = ""
+    try:
+        data = photo.read()
+        digest = xxhash.xxh3_128_hexdigest(data)
+        if not look:
+            return Fingerprint(digest)
+        pixels = images.decode(data, images.read_header(data), at_least=similarity.SIDE * 3 // 2)
+    except Fault as fault:
+        return Fingerprint(digest, fault=fault)
+    return Fingerprint(digest, similarity.signature(pixels), similarity.descriptor(pixels))
+
+
+def fingerprints(photos: Sequence[Photo], look: bool, workers: Workers) -> list[Fingerprint]:
+    chunk = max(1, min(16 if look else 256, len(photos) // 16))
+    found = workers.map(partial(fingerprint, look=look), photos, chunk)
+    return list(progress.track(found, len(photos), "Comparing photos") if look else found)
+
+
+class Groups:
+    """Disjoint sets of photos, by index."""
+
+    def __init__(self, count: int) -> None:
+        self._leader = list(range(count))
+
+    def leader(self, photo: int) -> int:
+        while self._leader[photo] != photo:
+            self._leader[photo] = self._leader[self._leader[photo]]
+            photo = self._leader[photo]
+        return photo
+
+    def join(self, first: int, second: int) -> None:
+        low, high = sorted((self.leader(first), self.leader(second)))
+        self._leader[high] = low
+
+    def join_equal(self, keys: Iterable[Hashable | None]) -> None:
+        firsts: dict[Hashable, int] = {}
+        for photo, key in enumerate(keys):
+            if key:
+                self.join(firsts.setdefault(key, photo), photo)
+
+    def members(self) -> list[list[int]]:
+        groups: dict[int, list[int]] = {}
+        for photo in range(len(self._leader)):
+            groups.setdefault(self.leader(photo), []).append(photo)
+        return list(groups.values())
+
+
+def duplicate_groups(photos: Sequence[Photo], prints: Sequence[Fingerprint], jobs: int | None) -> Groups:
+    """Copies and near-copies, told by their bytes, their history, their names and their looks."""
+    groups = Groups(len(photos))
+    groups.join_equal(photo.identity or found.digest for photo, found in zip(photos, prints, strict=True))
+    groups.join_equal(_named_group(_ROBOFLOW_COPY, photo) for photo in photos)
+    looked = [index for index, found in enumerate(prints) if found.signature is not None]
+    signatures = [found.signature for found in prints if found.signature is not None]
+    table = np.array([prints[index].descriptor for index in looked], np.float32)
+
+    def near_pairs(block: range) -> list[tuple[int, int]]:
+        return [
+            (looked[first], looked[second])
+            for first, second, flip in similarity.candidates(table, block)
+            if similarity.likeness(similarity.flipped(signatures[first], flip), signatures[second])
+            >= similarity.NEAR
+        ]
+
+    for pairs in parallel_map(near_pairs, similarity.blocks(len(table)), jobs, in_order=False):
+        for first, second in pairs:
+            groups.join(first, second)
+    return groups
+
+
+def _named_group(pattern: re.Pattern[str], photo: Photo) -> str | None:
+    match = pattern.fullmatch(photo.path.stem)
+    return match and match.group(1)
+
+
+def join_related(groups: Groups, photos: Sequence[Photo], group_by: str | None) -> None:
+    """Add what else belongs together: an earlier run's groups, video clips, `--group-by`."""
+    groups.join_equal(photo.group for photo in photos)
+    groups.join_equal(_named_group(_VIDEO_FRAME, photo) for photo in photos)
+    if group_by == "folder":
+        folders = (PurePosixPath(photo.source).parent.parts for photo in photos)
+        groups.join_equal((".", *(part for part in parts if not split_named(part))) for parts in folders)
+    elif group_by == "time":
+        _join_by_time(groups, photos)
+    elif group_by:
+        groups.join_equal(_pattern_keys(group_by, photos))
+
+
+def _join_by_time(groups: Groups, photos: Sequence[Photo]) -> None:
+    times = [images.capture_time(photo.path) if photo.part == "whole" else None for photo in photos]
+    if missing := [photo.source for photo, time in zip(photos, times, strict=True) if time is None]:
+        raise UsageError(
+            f"--group-by time needs each photo's EXIF capture time, which {counted(len(missing), 'photo')} "
+            f"lack ({listed(missing)}). Group by folder or by a pattern."
+        )
+    order = sorted((time, index) for index, time in enumerate(times) if time)
+    for (earlier, first), (later, second) in pairwise(order):
+        if later - earlier <= FLIGHT_GAP:
+            groups.join(first, second)
+
+
+def _pattern_keys(pattern: str, photos: Sequence[Photo]) -> list[Hashable | None]:
+    try:
+        compiled = re.compile(pattern)
+    except re.error as error:
+        raise UsageError(
+            f"--group-by '{pattern}' is not folder, time or a regular expression ({error})."
+        ) from None
+    matches = [compiled.search(photo.path.name) or compiled.search(photo.source) for photo in photos]
+    if not any(matches):
+        raise UsageError(
+            f"--group-by '{pattern}' matches no photo's name, such as {photos[0].source}. "
+            "Give folder, time or a regular expression such as '^tower\\d+'."
+        )
+    return [match and (match.groups() or match.group()) for match in matches]

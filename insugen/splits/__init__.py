@@ -1,1 +1,0 @@
-"""Duplicates, the groups that they form, and splits that keep each group on one side."""
