@@ -1,0 +1,18 @@
+"""Strings, steel and ground, rendered with exact labels. Every picture depends on its seed alone."""
+
+from insugen.synthesis.canvas import Canvas
+from insugen.synthesis.designs import KINDS
+from insugen.synthesis.rigging import GAP_CLASS, STRING_CLASS, Style, add_strings
+from insugen.synthesis.scenes import Scene, draw_scene, random_scene
+
+__all__ = [
+    "GAP_CLASS",
+    "KINDS",
+    "STRING_CLASS",
+    "Canvas",
+    "Scene",
+    "Style",
+    "add_strings",
+    "draw_scene",
+    "random_scene",
+]
