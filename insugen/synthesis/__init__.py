@@ -3,7 +3,7 @@
 from insugen.synthesis.canvas import Canvas
 from insugen.synthesis.designs import KINDS
 from insugen.synthesis.rigging import GAP_CLASS, STRING_CLASS, Style, add_strings
-from insugen.synthesis.scenes import Scene, draw_scene, random_scene
+from insugen.synthesis.scenes import Scene, draw_scene, random_scene, string_scene
 
 __all__ = [
     "GAP_CLASS",
@@ -15,4 +15,5 @@ __all__ = [
     "add_strings",
     "draw_scene",
     "random_scene",
+    "string_scene",
 ]

@@ -52,18 +52,23 @@ class _Mount(NamedTuple):
 def add_strings(canvas: Canvas, random: Generator, style: Style) -> None:
     """Draws strings where the canvas has no object yet, and labels them."""
     taken = [instance.polygon for instance in canvas.instances]
-    design, strings = random_design(random, style.kinds), list[String]()
+    design, strings = design_for(style, random), list[String]()
     for _ in range(random.integers(style.count[0], style.count[1] + 1)):
         if random.random() < 0.7:
-            design = random_design(random, style.kinds)
+            design = design_for(style, random)
         # Small strings are the common ones, and leave room for others.
         width = style.widths[0] * (style.widths[1] / style.widths[0]) ** random.beta(1.3, 1.9)
         radius = max(width * max(canvas.size) / 2, 1.5)
-        posed = pose(glowing(design, random) if style.thermal else design, radius, canvas.size, random)
+        posed = pose(design, radius, canvas.size, random)
         for string in _placed(posed, canvas.size, taken, random):
             strings.append(with_gaps(string, random) if random.random() < style.gaps else string)
             taken.append(string.footprint)
     draw_strings(canvas, strings, random, style)
+
+
+def design_for(style: Style, random: Generator) -> Design:
+    design = random_design(random, style.kinds)
+    return glowing(design, random) if style.thermal else design
 
 
 def pose(design: Design, radius: float, size: Size, random: Generator) -> String:

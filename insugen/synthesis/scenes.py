@@ -33,13 +33,41 @@ class Scene:
 
 def random_scene(random: Generator, size: Size, style: Style, background: Pixels | None = None) -> Scene:
     """Strings among towers and decoys, over drawn land or a copy of a `background` of this size."""
+    canvas = _setting(random, size, style, background)
+    rigging.add_strings(canvas, random, style)
+    return _photographed(canvas, random, style)
+
+
+def string_scene(
+    random: Generator, size: Size, style: Style, background: Pixels | None = None, angle: float | None = None
+) -> Scene:
+    """Like `random_scene`, but of one whole string in the middle, at `angle` if that is given.
+
+    The string spans most of the picture. It is the first instance, unless steel happens to hide it.
+    """
+    canvas = _setting(random, size, style, background)
+    string = rigging.pose(rigging.design_for(style, random), 1, size, random)
+    if angle is not None:
+        string = replace(string, angle=angle + pick(random, (0, 180)))
+    left, top, right, bottom = string.footprint.bounds
+    zoom = min(size[0] / (right - left), size[1] / (bottom - top)) * random.uniform(0.6, 0.9)
+    string = replace(string, radius=zoom)
+    lacking = rigging.with_gaps(string, random) if random.random() < style.gaps else string
+    rigging.draw_strings(canvas, [lacking], random, style)
+    return _photographed(canvas, random, style)
+
+
+def _setting(random: Generator, size: Size, style: Style, background: Pixels | None) -> Canvas:
     canvas = Canvas(_backdrop(size, random, style.thermal) if background is None else background.copy())
     for _ in range(pick(random, (0, 1, 2), (3, 5, 1) if background is None else (5, 1, 0))):
         steel.draw_tower(canvas, random)
     add_clutter(canvas, random, int(random.integers(0, 5)))
     if random.random() < 0.2:  # a long lens leaves the background out of focus
         _defocus(canvas.pixels, log_uniform(random, 2, 8))
-    rigging.add_strings(canvas, random, style)
+    return canvas
+
+
+def _photographed(canvas: Canvas, random: Generator, style: Style) -> Scene:
     add_occluders(canvas, random, 0.3)
     pixels = _through_lens(canvas.pixels, random.uniform(0.35, 0.9), random)
     return Scene(_thermogram(pixels, random) if style.thermal else pixels, canvas.labels())
