@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import shapely
 
@@ -104,6 +104,14 @@ class Instance:
         return geometry.rectangle_along(shapely.get_coordinates(self.outline), angle)
 
 
+class SweepView(NamedTuple):
+    """What a rotation sweep knows of one of its pictures."""
+
+    angle: float  # of the levelled string
+    aspect_class: str  # "L" or "S"
+    boxes: tuple[Box, ...]  # of the levelled string; it equals that instance's `box` unless that was edited
+
+
 @dataclass(frozen=True, slots=True)
 class Photo:
     path: Path
@@ -116,6 +124,11 @@ class Photo:
     group: str | None = None  # photos of one group stay in one split
     part: Part = "whole"
     augmented: bool = False  # whether insugen has changed or turned it
+    label_files: tuple[Path, ...] = ()
+    # The next three are known for a picture in one of insugen's outputs.
+    made_from: str | None = None  # the `source` of the photo that it was made from
+    variant: str = "original"
+    sweep: SweepView | None = None
 
     def read(self) -> bytes:
         """The photo as an image file."""

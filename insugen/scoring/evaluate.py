@@ -29,7 +29,6 @@ from insugen.scoring.evaluation import Evaluation
 from insugen.scoring.generated import PaintingScorer, PaintingScores, open_classifier, stored_paintings
 from insugen.sources.groups import fingerprints
 from insugen.sources.listing import is_output, walk
-from insugen.sources.provenance import pair_options
 from insugen.training.pool import refuse_unreadable
 
 if TYPE_CHECKING:
@@ -159,7 +158,7 @@ def _pictures(
         raise UsageError("--sweep is for detectors.")
     strings, drawn = (
         dataset.require_string_classes(options.classes),
-        pair_options(dataset),
+        dataset.pair_options,
     )
     style: dict[str, Any] = {"polygon": "rectangle", "stroke": 2, "resize": "stretch"} | (drawn or {})
     classifier, notes = open_classifier(features, weights)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from insugen import choices, images
-from insugen.dataset import Dataset, Instance, Part, Photo, read_photo, split_named
+from insugen.dataset import SPLITS, Dataset, Instance, Part, Photo, read_photo, split_named
 from insugen.errors import UNREADABLE, DataError, Fault, Problem, check_choice, counted, listed
 from insugen.files import absolute
 from insugen.formats import yolo
@@ -79,12 +79,25 @@ def scan(
         pairs = read_pairs(whole, jobs, insist=bool(from_format)) if from_format in (None, "pairs") else None
         if pairs is None:
             raise DataError(_no_labels(source, listing, from_format))
-        return replace(pairs, photos=tuple(map(provenance.recognise, pairs.photos))) if provenance else pairs
+        if provenance:
+            pairs = replace(pairs, photos=tuple(map(provenance.recognise, pairs.photos)))
+        return _described(replace(pairs, pair_options={"polygon": "hull"}), whole, provenance)
     lists = read_lists(listing, index, path)
     if unlabelled is None:
         conventional = labels.format == "yolo" and lists.has_data_yaml and path.suffix.lower() != ".txt"
         unlabelled = "background" if conventional else "skip"
-    return _assemble(listing, labels, lists, provenance, unlabelled == "background")
+    dataset = _assemble(listing, labels, lists, provenance, unlabelled == "background")
+    return _described(dataset, listing, provenance)
+
+
+def _described(dataset: Dataset, listing: Listing, provenance: Provenance | None) -> Dataset:
+    stated = {photo.split for photo in dataset.photos}
+    dataset = replace(
+        dataset,
+        inputs=tuple(dict.fromkeys([*listing.labels, *listing.lists])),
+        stated_splits=tuple(split for split in SPLITS if split in stated),
+    )
+    return provenance.describe(dataset) if provenance else dataset
 
 
 def load_photos(source: str | Path) -> Dataset:
@@ -244,7 +257,11 @@ def _photo(
     ]
     splits = [*(sheet.split for sheet in sheets), lists.splits.get(path), *map(split_named, folders)]
     split = next(filter(None, splits), None)
-    return Photo(path, name, header.size, tuple(instances), split, header.lossless, part=part), problems
+    files = tuple(sheet.file for sheet in sheets)
+    photo = Photo(
+        path, name, header.size, tuple(instances), split, header.lossless, part=part, label_files=files
+    )
+    return photo, problems
 
 
 def _same(first: Instance, second: Instance) -> bool:

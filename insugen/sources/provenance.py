@@ -10,7 +10,7 @@ import numpy as np
 import shapely
 
 from insugen import geometry, limits
-from insugen.dataset import Dataset, Instance, Photo
+from insugen.dataset import SPLITS, Dataset, Instance, Photo, SweepView
 from insugen.errors import DataError, Fault
 from insugen.formats import dota, yolo
 from insugen.formats.sheets import expecting_structure
@@ -35,6 +35,16 @@ class Provenance:
     classes: list[str]
     records: dict[Path, ImageRecord]  # by image
     options: dict[str, Any]
+    tile: float | None
+
+    def describe(self, dataset: Dataset) -> Dataset:
+        stated = {record.split for record in self.records.values()}
+        return replace(
+            dataset,
+            stated_splits=tuple(split for split in SPLITS if split in stated),
+            pair_options=self.options if self.format.startswith("pix2pix") else dataset.pair_options,
+            tile=self.tile,
+        )
 
     def class_name(self, label: str) -> str:
         """With the spaces that DOTA could not hold."""
@@ -58,6 +68,9 @@ class Provenance:
                     identity=str(record.photo),
                     group=str(record.group),
                     augmented=record.variant != "original" or record.angle is not None,
+                    made_from=record.source,
+                    variant=record.variant,
+                    sweep=_sweep_view(record),
                 )
         except (Fault, shapely.errors.ShapelyError) as error:
             raise DataError(f"{MANIFEST_FILE} is damaged at {record.file}: {error}") from None
@@ -78,9 +91,7 @@ class Provenance:
             return replace(read, origin=best.origin, confidence=best.confidence) if same else read
 
         instances = tuple(map(marked, photo.instances))
-        return replace(
-            photo, instances=instances, identity=known.identity, group=known.group, augmented=known.augmented
-        )
+        return replace(known, instances=instances, size=photo.size, part=photo.part)
 
     def _instance(self, read: Instance, entries: list[InstanceRecord], size: Size) -> Instance:
         read = replace(read, label=self.class_name(read.label))
@@ -118,6 +129,24 @@ class Provenance:
         return geometry.from_rings(entry.boundaries if self.format != "coco" else entry.outline)
 
 
+def _sweep_view(record: ImageRecord) -> SweepView | None:
+    if record.aspect_class is None or record.angle is None:
+        return None
+    return SweepView(record.angle, record.aspect_class, tuple(e.box for e in record.instances if e.levelled))
+
+
+def _tile(run: dict[str, Any]) -> float | None:
+    """Version 0.3.0 states it only in the recipe, where it may be a range or a choice."""
+    if "tile" in run:
+        return run["tile"]
+    variants = (run.get("recipe") or {}).get("variants", {}).values()
+    sizes = (step["tile"]["size"] for variant in variants for step in variant["steps"] if "tile" in step)
+    size = next(sizes, None)
+    if isinstance(size, dict):
+        [size] = size.values()
+    return float(np.mean(size)) if isinstance(size, list) else size
+
+
 _HOLD_DIFFICULT = ("coco", "voc", "dota", "labelme")
 _HOLD_CROWD = ("coco", "labelme")
 
@@ -145,14 +174,6 @@ def find_provenance(root: Path) -> Provenance | None:
     return None
 
 
-def pair_options(dataset: Dataset) -> dict[str, Any] | None:
-    """How the dataset's pairs were drawn, as far as that is known; None if it holds no pairs."""
-    provenance = find_provenance(dataset.root)
-    if provenance and provenance.format.startswith("pix2pix"):
-        return provenance.options
-    return {"polygon": "hull"} if dataset.format == "pairs" else None
-
-
 def _read(folder: Path, run: dict[str, Any]) -> Provenance | None:
     if not (folder / MANIFEST_FILE).exists():
         if (folder / STATE_FOLDER).exists():
@@ -169,4 +190,5 @@ def _read(folder: Path, run: dict[str, Any]) -> Provenance | None:
             list(map(str, run["classes"])),
             {folder / r.file: r for r in found},
             dict(run["options"]),
+            _tile(run),
         )

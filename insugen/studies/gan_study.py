@@ -17,7 +17,6 @@ from insugen.engine.folder import open_output
 from insugen.manifest import indented_json, run_header
 from insugen.models.gan.config import PRESETS, Config, configured
 from insugen.scoring.generated import UNCHANGED, PaintingScorer, open_classifier, score_table
-from insugen.sources.provenance import pair_options
 from insugen.studies.bench import Bench, Costs, train
 from insugen.studies.findings import Findings
 from insugen.training.gan import config_for, ready_pairs
@@ -74,7 +73,7 @@ def gan_study(
         out, run_header("study") | {"options": settings} | data.description(), options.overwrite
     ) as folder:
         classifier, notes = open_classifier(settings["features"], feature_weights)
-        polygon = base.polygon if pair_options(data.dataset) is None else "outline"
+        polygon = base.polygon if data.dataset.pair_options is None else "outline"
         bench = _Bench(
             data,
             base,

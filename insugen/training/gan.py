@@ -23,7 +23,6 @@ from insugen.models.gan.networks import Generator
 from insugen.operators.recipe import Recipe
 from insugen.options import Options
 from insugen.outlines.magenta import pair_strings
-from insugen.sources.provenance import pair_options
 from insugen.training import ranks
 from insugen.training.gan_task import GanTask
 from insugen.training.keeper import open_keeper
@@ -110,7 +109,7 @@ def config_for(preset: str, dataset: Dataset, options: Options, settings: dict[s
     [label, *_] = dataset.require_string_classes(options.classes)
     drawn = {
         name: value
-        for name, value in (pair_options(dataset) or {}).items()
+        for name, value in (dataset.pair_options or {}).items()
         if name in ("polygon", "stroke", "resize")
     }
     return configured(
@@ -127,7 +126,7 @@ def ready_pairs(data: Source, config: Config, *splits: str) -> list[Ready]:
         lambda p: min(1, zoom(p) * max(p.size) / min(p.size)),
         data.options,
     )
-    polygon, pairs = config.polygon if pair_options(data.dataset) is None else "outline", []
+    polygon, pairs = config.polygon if data.dataset.pair_options is None else "outline", []
     for ready in photos:
         own = ready.kept or ready.photo
         if (strings := pair_strings(own.instances, data.strings, polygon)) is not None:
