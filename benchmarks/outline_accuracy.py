@@ -10,7 +10,7 @@ from common import arguments, cplid_strings, idd_strings, print_table
 from insugen import geometry, images
 from insugen.dataset import Instance
 from insugen.outlines.recovery import with_outlines
-from insugen.scenes import draw_scene
+from insugen.synthesis import draw_scene
 
 FAILURE = 0.6  # IoU
 

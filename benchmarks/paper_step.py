@@ -8,7 +8,7 @@ import torch
 from insugen.models.gan.config import PRESETS
 from insugen.operators.picture import Picture
 from insugen.operators.sample import Sample
-from insugen.scenes import draw_scene
+from insugen.synthesis import draw_scene
 from insugen.training.gan_task import GanTask
 
 task, scene = GanTask(PRESETS["paper"], None, [], 0), draw_scene(0, (512, 512))

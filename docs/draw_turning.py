@@ -12,7 +12,7 @@ from insugen.operators.picture import Picture
 from insugen.operators.sample import Sample
 from insugen.outlines.magenta import draw
 from insugen.outlines.recovery import with_outlines
-from insugen.scenes import draw_scene
+from insugen.synthesis import draw_scene
 
 SIZE = 880, 660
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from helpers import ROOT, cli, contents, put, put_photo, sweep, voc
 
-from insugen.scenes import draw_scene
+from insugen.synthesis import draw_scene
 
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # as the command line does, before torch is imported
 

@@ -3,7 +3,7 @@ import pytest
 from helpers import cli, contents, put
 
 import insugen
-from insugen.scenes import draw_scene
+from insugen.synthesis import draw_scene
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ from PIL import Image
 from insugen import images
 from insugen.dataset import Instance
 from insugen.operators.builtin import OPERATORS
-from insugen.scenes import draw_scene
+from insugen.synthesis import draw_scene
 
 VALUES = {
     "equalize": {},

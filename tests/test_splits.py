@@ -9,7 +9,7 @@ from helpers import cli, contents, labelled, put, put_photo, texture, voc
 from PIL import ExifTags, Image
 
 import insugen
-from insugen.scenes import draw_scene
+from insugen.synthesis import draw_scene
 
 
 def many(folder, count, first=0):

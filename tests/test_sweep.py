@@ -9,7 +9,7 @@ from helpers import bar, labelme, painted, pixels_of, put, put_photo, white_shar
 
 import insugen
 from insugen import geometry, images
-from insugen.scenes import draw_scene
+from insugen.synthesis import draw_scene
 
 
 def strings(src, *bars, name="a", size=(200, 120)):

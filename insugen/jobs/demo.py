@@ -18,7 +18,7 @@ from insugen.jobs.sweep import rotation_sweep
 from insugen.manifest import ImageRecord, InstanceRecord
 from insugen.options import Options
 from insugen.parallel import parallel_map
-from insugen.scenes import draw_scene
+from insugen.synthesis import draw_scene
 
 SCENES = 24
 
