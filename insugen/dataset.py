@@ -52,6 +52,7 @@ class Instance:
         score: 0 to 1, of a prediction.
         footprint: for an object without an outline, the shape that turns with the picture and gives its
             new box. By default that is the ellipse in the box.
+        reviewed: whether a person accepted or corrected it in `review`. Accepting keeps its origin.
     """
 
     label: str
@@ -65,6 +66,7 @@ class Instance:
     levelled: bool = False
     score: float | None = None
     footprint: Outline | None = field(default=None, repr=False)
+    reviewed: bool = False
 
     def __post_init__(self) -> None:
         if self.outline is None:
@@ -79,7 +81,7 @@ class Instance:
     @property
     def predicted(self) -> bool:
         """Whether a model found it, and nobody has reviewed it since."""
-        return self.origin == "model" or self.score is not None
+        return not self.reviewed and (self.origin == "model" or self.score is not None)
 
     @property
     def polygon(self) -> Outline:
@@ -124,6 +126,7 @@ class Photo:
     group: str | None = None  # photos of one group stay in one split
     part: Part = "whole"
     augmented: bool = False  # whether insugen has changed or turned it
+    reviewed: bool = False  # whether a person marked it done in `review`, so that no object is missing
     label_files: tuple[Path, ...] = ()
     # The next three are known for a picture in one of insugen's outputs.
     made_from: str | None = None  # the `source` of the photo that it was made from

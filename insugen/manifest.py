@@ -44,6 +44,7 @@ class InstanceRecord(msgspec.Struct, omit_defaults=True, gc=False):
     difficult: bool = False
     crowd: bool = msgspec.field(default=False, name="iscrowd")
     levelled: bool = False
+    reviewed: bool = False
 
     @staticmethod
     def of(instance: Instance) -> InstanceRecord:
@@ -64,6 +65,7 @@ class InstanceRecord(msgspec.Struct, omit_defaults=True, gc=False):
             difficult=bool(instance.difficult),
             crowd=bool(instance.crowd),
             levelled=instance.levelled,
+            reviewed=instance.reviewed,
         )
 
     def instance(self) -> Instance:
@@ -79,6 +81,7 @@ class InstanceRecord(msgspec.Struct, omit_defaults=True, gc=False):
             difficult=self.difficult,
             crowd=self.crowd,
             score=self.score,
+            reviewed=self.reviewed,
         )
 
     @property
@@ -111,6 +114,7 @@ class ImageRecord(msgspec.Struct, omit_defaults=True, kw_only=True, gc=False):
     instances: list[InstanceRecord]
     target: str | None = None  # the drawn half of a pair, where it is a file of its own
     generated: str | None = None  # a GAN's picture
+    reviewed: bool = False  # a person marked its photo done
 
     @property
     def size(self) -> Size:

@@ -128,6 +128,7 @@ class _Work:
                 height=sample.size[1],
                 photo=photo.identity,
                 group=photo.group,
+                reviewed=photo.reviewed,
                 instances=[InstanceRecord.of(instance) for instance in sample.instances],
             )
             done.records.append(record)

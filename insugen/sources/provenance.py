@@ -68,6 +68,7 @@ class Provenance:
                     identity=str(record.photo),
                     group=str(record.group),
                     augmented=record.variant != "original" or record.angle is not None,
+                    reviewed=record.reviewed,
                     made_from=record.source,
                     variant=record.variant,
                     sweep=_sweep_view(record),
