@@ -6,9 +6,9 @@ from common import arguments, cplid_strings, print_table
 import albumentations  # isort: skip (after `common`, which turns its update check off)
 
 from insugen import geometry, images
-from insugen.jobs.sweep import angles
 from insugen.operators import labels
 from insugen.operators.effects import Warp
+from insugen.operators.levelling import angles
 from insugen.outlines.recovery import with_outlines
 
 CANVAS = 4000  # so large that no string is cut

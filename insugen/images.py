@@ -7,7 +7,7 @@ import re
 import struct
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import chain
 from pathlib import Path
@@ -15,9 +15,11 @@ from typing import NamedTuple, TypeAlias
 
 import cv2
 import numpy as np
+import pi_heif
 import simplejpeg
+import xxhash
 from isal import isal_zlib
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image
 
 from insugen import limits
 from insugen.errors import Fault
@@ -25,16 +27,37 @@ from insugen.geometry import Size
 
 Pixels: TypeAlias = np.ndarray  # uint8, (height, width, 3) RGB or (height, width) for one plane
 
-SUFFIXES = frozenset({".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".bmp", ".tif", ".tiff", ".webp"})
+SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".bmp", ".tif", ".tiff", ".webp"}
+    | {".heic", ".heif", ".hif", ".avif"}
+)
+# Pictures that cannot be read, and are therefore named: mostly cameras' raw files.
+UNREAD_SUFFIXES = frozenset(
+    {".dng", ".raw", ".arw", ".cr2", ".cr3", ".nef", ".orf", ".pef", ".raf", ".rw2", ".iiq", ".3fr"}
+    | {".jxl", ".jp2", ".gif", ".pgm", ".ppm", ".exr", ".psd"}
+)
 JPEG_QUALITY = 95
 
-_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF")
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "AVIF", "HEIF")
+_LOSSY = ("JPEG", "MPO", "AVIF", "HEIF")
+_UPRIGHT = {  # what each EXIF orientation asks for
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 _REPLACE = "Replace the file with a good copy, or remove it."
 # libjpeg also warns of oddities that many cameras write and that leave the picture whole.
 _HARMLESS = re.compile(r"extraneous bytes before marker|Invalid SOS parameters|unknown JFIF revision")
 _MARKER = re.compile(rb"\xff[^\x00\xff\xd0-\xd8]")
+_START_OF_SCAN = b"\xff\xda"
 _PNG_RGB, _PNG_FILTER_UP = 2, 2
 _JFIF, _ADOBE, _COMMENT, _END = 0xE0, 0xEE, 0xFE, 0xD9
+
+pi_heif.register_heif_opener()
 
 
 class Header(NamedTuple):
@@ -51,31 +74,39 @@ def _opened(file: Path | bytes) -> Iterator[Image.Image]:
             warnings.simplefilter("ignore")  # Pillow warns of large frames and of odd EXIF
             with Image.open(io.BytesIO(file) if isinstance(file, bytes) else file, formats=_FORMATS) as image:
                 limits.check_size(*image.size)
+                image.info.pop("xmp", None)  # Pillow would turn a TIFF by it; trainers' loaders do not
                 yield image
     except Image.UnidentifiedImageError:
-        raise Fault("the file is not a JPEG, PNG, BMP, TIFF or WebP picture", _REPLACE) from None
+        raise Fault("the file is not a JPEG, PNG, BMP, TIFF, WebP, HEIC or AVIF picture", _REPLACE) from None
     except Image.DecompressionBombError:
         raise Fault(
             f"the picture is over the limit of {limits.PIXELS:,} pixels", "Cut it into tiles."
         ) from None
-    except (OSError, SyntaxError, ValueError) as error:
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
         raise Fault(f"the picture cannot be decoded ({error})", _REPLACE) from None
 
 
 def read_header(file: Path | bytes) -> Header:
     with _opened(file) as image:
-        # The PNG plugin's own getexif decodes the whole picture.
-        tag = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
-        orientation = tag if isinstance(tag, int) and 2 <= tag <= 8 else 1
-        # Pillow gives a TIFF's size already upright.
+        orientation = _orientation(image)
+        # Pillow turns a TIFF by itself.
         turned = orientation > 4 and image.format != "TIFF"
-        jpeg = image.format in ("JPEG", "MPO")
         return Header(
             size=(image.height, image.width) if turned else image.size,
             orientation=orientation,
-            lossless=not jpeg,
-            plain_jpeg=jpeg and image.mode in ("L", "RGB"),
+            lossless=image.format not in _LOSSY,
+            plain_jpeg=image.format in ("JPEG", "MPO") and image.mode in ("L", "RGB"),
         )
+
+
+def _orientation(image: Image.Image) -> int:
+    """From EXIF that comes before the pixels. Viewers ignore a turn that is stated anywhere else."""
+    exif = image.getexif() if image.format == "TIFF" else Image.Exif()
+    with suppress(SyntaxError, struct.error):  # and they show a photo whose EXIF is damaged
+        if data := image.info.get("exif"):
+            exif.load(data)
+    tag = exif.get(ExifTags.Base.Orientation)
+    return tag if isinstance(tag, int) and tag in _UPRIGHT else 1
 
 
 def capture_time(file: Path) -> datetime | None:
@@ -95,11 +126,19 @@ def decode(data: bytes, header: Header, at_least: int = 0) -> Pixels:
     if header.plain_jpeg and header.orientation == 1:
         return _decode_jpeg(data, at_least)
     if header.plain_jpeg:
-        stored = Image.fromarray(_decode_jpeg(data, at_least))
-        stored.getexif()[ExifTags.Base.Orientation] = header.orientation
-        return _upright_rgb(stored)
+        return _shown(Image.fromarray(_decode_jpeg(data, at_least)), header.orientation)
     with _opened(data) as image:
-        return _upright_rgb(image)
+        return _shown(image, 1 if image.format == "TIFF" else header.orientation)
+
+
+def identity(data: bytes, header: Header, pixels: Pixels | None = None) -> str:
+    """A hash of the picture alone: the same without the file's metadata, and in any lossless format."""
+    if header.plain_jpeg:
+        scan = bare_jpeg(data)
+        return xxhash.xxh3_128_hexdigest(scan[scan.find(_START_OF_SCAN) :])
+    return xxhash.xxh3_128_hexdigest(
+        np.ascontiguousarray(decode(data, header) if pixels is None else pixels).data
+    )
 
 
 def decode_mask(data: bytes) -> Pixels:
@@ -118,10 +157,27 @@ def _decode_jpeg(data: bytes, at_least: int) -> Pixels:
         return np.asarray(image.convert("RGB"))
 
 
-def _upright_rgb(image: Image.Image) -> Pixels:
-    ImageOps.exif_transpose(image, in_place=True)
-    if image.mode.startswith("I"):  # converting would clip 16-bit grey to white
-        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+def _eight_bits(values: np.ndarray, full: float) -> Pixels:
+    """Thermal and 12-bit pictures use a small part of the `full` range, which viewers stretch."""
+    finite = values[np.isfinite(values)]
+    if not finite.size:
+        return np.zeros(values.shape, np.uint8)
+    low, high = np.percentile(finite, (0.1, 99.9))  # a few dead pixels must not decide
+    if low == high:
+        low, high = float(finite.min()), float(finite.max())
+    if low >= 0 and high <= full and not 0 < high - low < full / 2:
+        low, high = 0, full
+    scaled = (np.nan_to_num(values, nan=low).clip(low, high).astype(np.float32) - low) * (
+        255 / (high - low or 1)
+    )
+    return scaled.round().astype(np.uint8)
+
+
+def _shown(image: Image.Image, orientation: int) -> Pixels:
+    if image.mode.startswith(("I", "F")):
+        image = Image.fromarray(_eight_bits(np.asarray(image), 1 if image.mode == "F" else 65535))
+    if orientation in _UPRIGHT:
+        image = image.transpose(_UPRIGHT[orientation])
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))

@@ -17,7 +17,7 @@ from concurrent.futures import (
     ThreadPoolExecutor,
     wait,
 )
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -35,6 +35,10 @@ QUEUED = 4  # chunks under way for each worker
 _LARGE_BLOCK = 32_000_000  # just under the largest that glibc adapts to
 _LARGE_PICTURE = 6_000_000  # pixels
 _BYTES_PER_PIXEL = 16  # a worker's peak: about five copies of its picture
+_MEMORY_FILES = (  # of control groups, versions 2 and 1
+    ("memory.max", "memory.stat", "anon"),
+    ("memory/memory.limit_in_bytes", "memory/memory.stat", "total_rss"),
+)
 _inherited: Callable[[int], list[Any]]
 
 
@@ -67,14 +71,25 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
+def free_memory(control_group: Path = Path("/sys/fs/cgroup")) -> int:
+    """In bytes. Inside a container, the machine's free memory can be far more than may be used."""
+    import psutil
+
+    free = psutil.virtual_memory().available
+    for limit, statistics, held in _MEMORY_FILES:
+        with suppress(OSError, KeyError, ValueError):  # no such group, or a limit of "max"
+            # The usage file would count cached files too, which the kernel gives up when asked.
+            used = dict(map(str.split, (control_group / statistics).read_text().splitlines()))[held]
+            free = min(free, int((control_group / limit).read_text()) - int(used))
+    return max(free, 0)
+
+
 def jobs_for(sizes: Iterable[Size], jobs: int | None) -> int | None:
     """For large pictures, no more workers than there are cores, or than fit in half the free memory."""
     pixels = max((width * height for width, height in sizes), default=0)
     if pixels < _LARGE_PICTURE:
         return jobs
-    import psutil
-
-    fitting = psutil.virtual_memory().available // 2 // (pixels * _BYTES_PER_PIXEL)
+    fitting = free_memory() // 2 // (pixels * _BYTES_PER_PIXEL)
     return max(1, min(jobs or core_count(), core_count(), fitting))
 
 

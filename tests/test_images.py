@@ -1,4 +1,6 @@
 import io
+import zlib
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -112,3 +114,58 @@ def test_a_large_frame_is_decoded_reduced_for_a_network(orientation, src):
     assert max(picture.coarse(0.1).shape) == 500 and max(picture.coarse(0.3).shape) == 2000
     small = Sample(picture, ()).reduced(0.1).picture
     assert cv2.PSNR(small.pixels, cv2.resize(picture.pixels, small.size, interpolation=cv2.INTER_AREA)) > 38
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tif"])
+@pytest.mark.parametrize("turn", [3, 6])
+def test_a_turn_stated_only_in_xmp_is_ignored(turn, suffix, src, out):
+    xmp = f'<x:xmpmeta><rdf:Description tiff:Orientation="{turn}"/></x:xmpmeta>'.encode()
+    saving = {"tiffinfo": {700: xmp}} if suffix == "tif" else {"xmp": xmp, "quality": 100, "subsampling": 0}
+    labelled(src / f"a.{suffix}", lossless=True, **saving)
+    assert np.abs(pixels_of(converted(src, out, image_format="png")).astype(int) - texture()).max() <= 4
+
+
+def test_a_turn_stated_after_a_pngs_pixels_is_ignored(src, out):
+    data = labelled(src / "a.png").read_bytes()
+    body = b"eXIf" + exif(Orientation=6).tobytes()[6:]
+    chunk = (len(body) - 4).to_bytes(4, "big") + body + zlib.crc32(body).to_bytes(4, "big")
+    put(src / "a.png", data[:-12] + chunk + data[-12:])
+    assert np.array_equal(pixels_of(converted(src, out, format="coco")), texture())
+
+
+@pytest.mark.parametrize(
+    ("suffix", "low", "high", "kind"),
+    [
+        ("tif", 7400, 8100, np.uint16),
+        ("png", 0, 4095, np.uint16),
+        ("png", 29000, 35000, np.uint16),
+        ("tif", -12.5, 19.5, np.float32),
+        ("tif", 0, 1, np.float32),
+        ("tif", -900, 90000, np.int32),
+    ],
+)
+def test_thermal_values_are_stretched(suffix, low, high, kind, src, out):
+    ramp = np.tile(np.linspace(0, 1, 100), (80, 1))
+    values = (low + ramp * (high - low)).astype(kind)
+    values[0, 0] = np.nan if kind == np.float32 else 65535  # a dead pixel
+    Image.fromarray(values).save(labelled(src / f"a.{suffix}"))
+    assert np.abs(pixels_of(converted(src, out, format="coco"))[1:, :, 0] - 255 * ramp[1:]).max() <= 1
+
+
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_avif_is_read_upright(orientation):
+    file = io.BytesIO()
+    RGB.save(file, "AVIF", quality=100, subsampling="4:4:4", exif=exif(Orientation=orientation))
+    header = images.read_header(file.getvalue())
+    expected = np.rot90(texture(), -1 if orientation == 6 else 0)
+    assert header.size == expected.shape[1::-1] and not header.lossless
+    assert np.abs(images.decode(file.getvalue(), header).astype(int) - expected).mean() < 2
+
+
+def test_heic_is_read_upright():
+    """The file holds a 64x48 picture whose left half is white, and says to turn it clockwise."""
+    data = (Path(__file__).parent / "half-white.heic").read_bytes()
+    header = images.read_header(data)
+    pixels = images.decode(data, header)
+    assert header.size == (48, 64) == pixels.shape[1::-1]
+    assert pixels[:30].min() > 240 and pixels[34:].max() < 15

@@ -59,7 +59,7 @@ def plan(dataset: Dataset, options: Options, holds_out: bool, workers: Workers) 
     prints = fingerprints(photos, split.divides, workers)
     groups = duplicate_groups(photos, prints, options.jobs)
     join_related(groups, photos, options.group_by)
-    identities = [photo.identity or found.digest for photo, found in zip(photos, prints, strict=True)]
+    identities = [found.identity for found in prints]
     assigned = [
         replace(photo, identity=identities[index], group=identities[groups.leader(index)])
         for index, photo in enumerate(assign(photos, groups, split, options.seed))

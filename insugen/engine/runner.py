@@ -17,7 +17,7 @@ from insugen import progress
 from insugen.dataset import Dataset, Photo
 from insugen.engine import planning
 from insugen.engine.folder import OutputFolder, Staged, free_bytes, open_output, stage
-from insugen.engine.layouts import Layout, Output
+from insugen.engine.job import Job
 from insugen.engine.result import IncompleteRun, Result
 from insugen.engine.workers import open_workers
 from insugen.errors import UNREADABLE, Fault, InsugenError, Problem, counted, listed
@@ -32,55 +32,15 @@ from insugen.manifest import (
     run_header,
 )
 from insugen.operators.picture import StoredPicture
-from insugen.operators.recipe import NO_RECIPE, Recipe
+from insugen.operators.recipe import NO_RECIPE
 from insugen.operators.sample import Sample
 from insugen.options import Options
 from insugen.outlines.recovery import with_outlines
 from insugen.outlines.sam import Sam
 from insugen.parallel import Workers
-from insugen.report.parts import Sheet
-from insugen.report.run_page import contact_sheets, run_page
+from insugen.report.run_page import run_page
 
 LOST_LABELS = "labels out of frame or hidden"
-
-
-class Job:
-    """A pure function from one photo to its outputs, and what the runner must know about it."""
-
-    command: str
-    layout: Layout
-    strings: tuple[str, ...]
-    recipe: Recipe = NO_RECIPE
-    holds_out = True  # whether it makes test and validation sets unasked
-    threads = False  # for a job that holds a model, which does not survive a fork
-
-    def settings(self) -> dict[str, Any]:
-        """The job's own options, for run.json."""
-        raise NotImplementedError
-
-    def prepare(self, dataset: Dataset) -> None:
-        """Called once the splits are known."""
-
-    def needs_outlines(self, photo: Photo) -> bool:
-        return True
-
-    def planned_pixels(self, photo: Photo) -> int:
-        """About how many pixels the photo's outputs will have."""
-        return photo.size[0] * photo.size[1] * self.recipe.count(photo.split)
-
-    def outputs(self, photo: Photo, sample: Sample, dropped: Counter[str]) -> Iterator[Output]:
-        raise NotImplementedError
-
-    def place(self, record: ImageRecord) -> tuple[Any, ...]:
-        """Sorts one photo's manifest lines, where they are not made in their order."""
-        return ()
-
-    def notes(self, result: Result) -> list[str]:
-        return []
-
-    def sheets(self, result: Result) -> list[Sheet]:
-        """The report's pictures."""
-        return contact_sheets(result.manifest, result.out)
 
 
 @dataclass
@@ -224,6 +184,7 @@ def _describe(job: Job, planned: planning.Planned, options: Options, sam: Sam | 
         "recipe": None if job.recipe == NO_RECIPE else job.recipe.describe(),
         "seed": options.seed,
         "format": job.layout.format,
+        "tile": job.tile or planned.dataset.tile,
         "classes": planned.dataset.classes,
         "source": {"photos": len(planned.dataset), "digest": planned.digest},
     }

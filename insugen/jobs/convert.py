@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from insugen import choices
-from insugen.dataset import Dataset, Photo
-from insugen.engine.layouts import DatasetLayout, Output
+from insugen.dataset import Dataset
+from insugen.engine.job import Convert
+from insugen.engine.layouts import DatasetLayout
 from insugen.engine.planning import read_source
 from insugen.engine.result import Result
-from insugen.engine.runner import Job, run
-from insugen.operators.sample import Sample
+from insugen.engine.runner import run
 from insugen.options import Names, Options, Renames
 
 
@@ -52,22 +49,3 @@ def convert(
 
 
 save = convert  # reads better for a dataset in memory
-
-
-class Convert(Job):
-    command = "convert"
-    layout: DatasetLayout
-    holds_out = False
-
-    def __init__(self, layout: DatasetLayout, strings: tuple[str, ...]) -> None:
-        self.layout, self.strings = layout, strings
-
-    def settings(self) -> dict[str, Any]:
-        return self.layout.settings()
-
-    def needs_outlines(self, photo: Photo) -> bool:
-        """Only formats without upright boxes do: a box there would pass for the string's shape."""
-        return self.layout.format in ("yolo-seg", "yolo-obb", "dota")
-
-    def outputs(self, photo: Photo, sample: Sample, dropped: Counter[str]) -> Iterator[Output]:
-        yield Output(sample, len(sample.instances))

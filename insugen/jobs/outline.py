@@ -6,12 +6,12 @@ from pathlib import Path
 
 from insugen import choices
 from insugen.dataset import Dataset, Photo
+from insugen.engine.job import Convert
 from insugen.engine.layouts import DatasetLayout
 from insugen.engine.planning import read_source
 from insugen.engine.result import Result
 from insugen.engine.runner import run
 from insugen.errors import check_choice
-from insugen.jobs.convert import Convert
 from insugen.options import Names, Options, Renames
 from insugen.report.parts import Sheet
 from insugen.report.run_page import review_sheets

@@ -14,12 +14,12 @@ from insugen import choices
 from insugen.dataset import Photo
 from insugen.devices import one_thread_each
 from insugen.engine.folder import check_apart
+from insugen.engine.job import Convert
 from insugen.engine.layouts import DatasetLayout, Output
 from insugen.engine.result import Result
 from insugen.engine.runner import run
 from insugen.errors import check_number
 from insugen.files import absolute
-from insugen.jobs.convert import Convert
 from insugen.models.folder import WEIGHTS_FILE
 from insugen.models.loading import DetectorModel, GanModel, open_model
 from insugen.operators.sample import Sample

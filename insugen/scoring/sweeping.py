@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from insugen.dataset import Instance
 from insugen.images import Pixels
-from insugen.jobs.sweep import angles, at_angle, longest_strings
+from insugen.operators.levelling import angles, at_angle, longest_strings
 from insugen.operators.sample import Sample
 from insugen.scoring.rotation import Turned, tight
 

@@ -28,6 +28,7 @@ _VIDEO_FRAME = re.compile(r"(.+__clip\d+)_\d+ms.*")
 @dataclass(frozen=True)
 class Fingerprint:
     digest: str  # of the file's bytes
+    identity: str  # of the picture alone, or of the photo that insugen made it from
     signature: np.ndarray | None = None
     descriptor: np.ndarray | None = None
     fault: Fault | None = None
@@ -39,12 +40,14 @@ def fingerprint(photo: Photo, look: bool) -> Fingerprint:
     try:
         data = photo.read()
         digest = xxhash.xxh3_128_hexdigest(data)
-        if not look:
-            return Fingerprint(digest)
-        pixels = images.decode(data, images.read_header(data), at_least=similarity.SIDE * 3 // 2)
+        header = images.read_header(data)
+        pixels = images.decode(data, header, at_least=similarity.SIDE * 3 // 2) if look else None
+        identity = photo.identity or images.identity(data, header, pixels)
     except Fault as fault:
-        return Fingerprint(digest, fault=fault)
-    return Fingerprint(digest, similarity.signature(pixels), similarity.descriptor(pixels))
+        return Fingerprint(digest, photo.identity or digest or photo.source, fault=fault)
+    if pixels is None:
+        return Fingerprint(digest, identity)
+    return Fingerprint(digest, identity, similarity.signature(pixels), similarity.descriptor(pixels))
 
 
 def fingerprints(photos: Sequence[Photo], look: bool, workers: Workers) -> list[Fingerprint]:
@@ -85,7 +88,7 @@ class Groups:
 def duplicate_groups(photos: Sequence[Photo], prints: Sequence[Fingerprint], jobs: int | None) -> Groups:
     """Copies and near-copies, told by their bytes, their history, their names and their looks."""
     groups = Groups(len(photos))
-    groups.join_equal(photo.identity or found.digest for photo, found in zip(photos, prints, strict=True))
+    groups.join_equal(found.identity for found in prints)
     groups.join_equal(_named_group(_ROBOFLOW_COPY, photo) for photo in photos)
     looked = [index for index, found in enumerate(prints) if found.signature is not None]
     signatures = [found.signature for found in prints if found.signature is not None]

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from random import Random
 
-from insugen.jobs.sweep import at_angle, longest_strings
 from insugen.operators.builtin import Operator
+from insugen.operators.levelling import at_angle, longest_strings
 from insugen.operators.recipe import Recipe, Step, Variant
 from insugen.operators.recipe_file import load_recipe
 from insugen.operators.sample import Sample

@@ -12,10 +12,10 @@ import numpy as np
 
 from insugen import progress
 from insugen.engine.folder import open_output
-from insugen.jobs.sweep import angles, longest_strings
 from insugen.manifest import indented_json, run_header
 from insugen.models.backbone import architecture_of
 from insugen.models.detector.base import Config, Detector
+from insugen.operators.levelling import angles, longest_strings
 from insugen.operators.recipe import Recipe
 from insugen.scoring.evaluation import curve_chart
 from insugen.scoring.precision import Case, sure_matches, upright_precision

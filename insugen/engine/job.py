@@ -1,0 +1,78 @@
+"""What a data command gives the runner."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from insugen.dataset import Dataset, Photo
+from insugen.engine.layouts import DatasetLayout, Layout, Output
+from insugen.engine.result import Result
+from insugen.manifest import ImageRecord
+from insugen.operators.recipe import NO_RECIPE, Recipe
+from insugen.operators.sample import Sample
+from insugen.report.parts import Sheet
+from insugen.report.run_page import contact_sheets
+
+
+class Job:
+    """A pure function from one photo to its outputs, and what the runner must know about it."""
+
+    command: str
+    layout: Layout
+    strings: tuple[str, ...]
+    recipe: Recipe = NO_RECIPE
+    holds_out = True  # whether it makes test and validation sets unasked
+    extends_split = False  # whether every stated split stays, and photos without one are split beside them
+    tile: float | None = None  # the side of the tiles that the output was cut into, or predicted in
+    threads = False  # for a job that holds a model, which does not survive a fork
+
+    def settings(self) -> dict[str, Any]:
+        """The job's own options, for run.json."""
+        raise NotImplementedError
+
+    def prepare(self, dataset: Dataset) -> None:
+        """Called once the splits are known."""
+
+    def needs_outlines(self, photo: Photo) -> bool:
+        return True
+
+    def planned_pixels(self, photo: Photo) -> int:
+        """About how many pixels the photo's outputs will have."""
+        return photo.size[0] * photo.size[1] * self.recipe.count(photo.split)
+
+    def outputs(self, photo: Photo, sample: Sample, dropped: Counter[str]) -> Iterator[Output]:
+        raise NotImplementedError
+
+    def place(self, record: ImageRecord) -> tuple[Any, ...]:
+        """Sorts one photo's manifest lines, where they are not made in their order."""
+        return ()
+
+    def notes(self, result: Result) -> list[str]:
+        return []
+
+    def sheets(self, result: Result) -> list[Sheet]:
+        """The report's pictures."""
+        return contact_sheets(result.manifest, result.out)
+
+
+class Convert(Job):
+    """One picture for each photo, unchanged. Jobs that only change labels extend it."""
+
+    command = "convert"
+    layout: DatasetLayout
+    holds_out = False
+
+    def __init__(self, layout: DatasetLayout, strings: tuple[str, ...]) -> None:
+        self.layout, self.strings = layout, strings
+
+    def settings(self) -> dict[str, Any]:
+        return self.layout.settings()
+
+    def needs_outlines(self, photo: Photo) -> bool:
+        """Only formats without upright boxes do: a box there would pass for the string's shape."""
+        return self.layout.format in ("yolo-seg", "yolo-obb", "dota")
+
+    def outputs(self, photo: Photo, sample: Sample, dropped: Counter[str]) -> Iterator[Output]:
+        yield Output(sample, len(sample.instances))
