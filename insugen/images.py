@@ -74,7 +74,7 @@ def _opened(file: Path | bytes) -> Iterator[Image.Image]:
             warnings.simplefilter("ignore")  # Pillow warns of large frames and of odd EXIF
             with Image.open(io.BytesIO(file) if isinstance(file, bytes) else file, formats=_FORMATS) as image:
                 limits.check_size(*image.size)
-                image.info.pop("xmp", None)  # Pillow would turn a TIFF by it; trainers' loaders do not
+                image.info["xmp"] = b""  # Pillow would turn a TIFF by it; trainers' loaders do not
                 yield image
     except Image.UnidentifiedImageError:
         raise Fault("the file is not a JPEG, PNG, BMP, TIFF, WebP, HEIC or AVIF picture", _REPLACE) from None
