@@ -2,7 +2,8 @@
 
 from insugen.synthesis.canvas import Canvas
 from insugen.synthesis.designs import KINDS
-from insugen.synthesis.rigging import GAP_CLASS, STRING_CLASS, Style, add_strings
+from insugen.synthesis.naming import GAP_CLASS, STRING_CLASS
+from insugen.synthesis.rigging import Style, add_strings
 from insugen.synthesis.scenes import Scene, draw_scene, random_scene, string_scene
 
 __all__ = [

@@ -162,4 +162,4 @@ def _fixed(points: Points) -> np.ndarray:
 
 
 def _ink(colour: Colour) -> list[float]:
-    return [min(max(float(level), 0), 255) for level in colour]
+    return np.asarray(colour, float).clip(0, 255).tolist()

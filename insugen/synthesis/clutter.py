@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from insugen import geometry
 from insugen.geometry import Points
 from insugen.synthesis import fittings, steel
 from insugen.synthesis.canvas import Canvas
@@ -19,7 +20,7 @@ def add_clutter(canvas: Canvas, random: Generator, count: int) -> None:
     """Draws `count` decoys behind the labelled objects."""
     with canvas.behind():
         for _ in range(count):
-            radius = max(canvas.size) * log_uniform(random, 0.005, 0.03)
+            radius = max(canvas.size) * log_uniform(random, 0.005, 0.045)
             decoy = pick(random, list(_DECOYS), list(_DECOYS.values()))
             decoy(canvas, _somewhere(canvas, random), radius, random)
 
@@ -33,11 +34,19 @@ def add_occluders(canvas: Canvas, random: Generator, share: float) -> None:
             continue
         colour, radius = steel.steel_colour(random), min(width / 2, max(canvas.size) / 50)
         start, end = (corners[0] + corners[3]) / 2, (corners[1] + corners[2]) / 2
+        if length > 5 * width and random.random() < 0.3:  # seen through the tower
+            girth, place = length * random.uniform(0.3, 0.9), start + (end - start) * random.random()
+            reach = heading(instance.angle + random.uniform(30, 150)) * girth * 2
+            faces = steel.truss(place - reach, place + reach, (girth, girth * 0.7), random)
+            steel.draw_truss(
+                canvas, faces[pick(random, (0, 2)) :], colour, radius * random.uniform(0.3, 1.1), random
+            )
+            continue
         for _ in range(pick(random, (1, 2, 4))):
             place = start + (end - start) * random.random()
             reach = heading(instance.angle + random.uniform(15, 165)) * max(length, 8 * width)
             bar = np.array([place - reach * random.uniform(0.3, 1), place + reach * random.uniform(0.3, 1)])
-            steel.draw_bars(canvas, bar[None], colour, radius * log_uniform(random, 0.15, 1.1), random)
+            steel.draw_bars(canvas, bar[None], colour, radius * log_uniform(random, 0.15, 1.5), random)
 
 
 def _somewhere(canvas: Canvas, random: Generator) -> Points:
@@ -113,6 +122,18 @@ def _fence(canvas: Canvas, place: Points, radius: float, random: Generator) -> N
     canvas.lines(np.stack([posts, posts + rise], axis=1), colour, step * random.uniform(0.1, 0.35))
 
 
+def _facade(canvas: Canvas, place: Points, radius: float, random: Generator) -> None:
+    """Windows, solar panels or parked cars: rows of like patches."""
+    along, step = _any_way(random), radius * random.uniform(0.8, 2.2)
+    basis = np.array([along, across(along) * random.uniform(0.7, 2) + along * random.normal(0, 0.25)]) * step
+    columns, rows = int(random.integers(4, 16)), int(random.integers(2, 6))
+    wall, pane = (random.uniform(low, low + 130) + random.normal(0, 12, 3) for low in (100, 20))
+    canvas.fill(geometry.corners((-0.5, -0.5, columns, rows)) @ basis + place, wall)
+    patch = geometry.corners((0, 0, *random.uniform(0.35, 0.85, 2)))
+    for cell in np.ndindex(columns, rows):
+        canvas.fill((patch + cell) @ basis + place, pane * random.uniform(0.75, 1.25))
+
+
 def _tree(canvas: Canvas, place: Points, radius: float, random: Generator) -> None:
     """A bare tree: a pale or dark trunk with branches to both sides."""
     angle, height = random.uniform(0, 360), radius * random.uniform(10, 30)
@@ -133,5 +154,6 @@ _DECOYS: dict[Callable[[Canvas, Points, float, Generator], None], float] = {
     _wires: 2,
     _hardware: 3,
     _fence: 1.5,
+    _facade: 0.8,
     _tree: 1,
 }

@@ -51,6 +51,8 @@ _GLASSES = (
     (195, 220, 215),
     (95, 160, 175),
     (140, 175, 140),
+    (200, 212, 222),
+    (175, 205, 205),
 )
 _GLAZES = (
     (105, 55, 42), (78, 48, 44), (135, 95, 90), (140, 62, 40), (50, 40, 42), (190, 110, 45),
@@ -76,7 +78,7 @@ def _glaze(random: Generator) -> Material:
 
 def _cap_and_pin(random: Generator, pitch: float, seat: float) -> tuple[np.ndarray, float]:
     """The metal of a disc insulator, and the cap's radius. The disc starts at `seat`."""
-    cap, neck, pin = random.uniform(0.28, 0.46), random.uniform(0.55, 0.9), random.uniform(0.08, 0.16)
+    cap, neck, pin = random.uniform(0.28, 0.48), random.uniform(0.55, 0.95), random.uniform(0.08, 0.16)
     stub = seat + (pitch - seat) * random.uniform(0.3, 0.8)
     points = [
         (0, 0), (0, cap * neck * 0.85), (seat * 0.12, cap * neck), (seat * 0.3, cap * neck),
@@ -89,7 +91,7 @@ def _cap_and_pin(random: Generator, pitch: float, seat: float) -> tuple[np.ndarr
 def _ribbed_disc(random: Generator, seat: float, pitch: float, cap: float) -> np.ndarray:
     """A bell with ribs underneath; deep ribs make a fog disc, and none an open one."""
     room = pitch - seat
-    shoulder, lip = seat + room * random.uniform(0.2, 0.5), room * random.uniform(0.15, 0.45)
+    shoulder, lip = seat + room * random.uniform(0.2, 0.6), room * random.uniform(0.15, 0.4)
     points = [(seat - 0.03, cap * 0.9), (seat + (shoulder - seat) * 0.3, 0.6), (shoulder - lip * 0.2, 0.96)]
     points += [(shoulder + lip * 0.3, 1.01), (shoulder + lip, 1), (shoulder + lip, 0.92)]
     ribs, depth = pick(random, (0, 2, 3), (1, 4, 3)), seat + room * random.uniform(0.65, 0.98)
@@ -126,14 +128,14 @@ def _disc_count(random: Generator, most: int) -> int:
 
 
 def _glass(random: Generator) -> Design:
-    pitch = random.uniform(0.85, 1.35)
-    seat = pitch * random.uniform(0.45, 0.62)
+    pitch = random.uniform(0.85, 1.5)
+    seat = pitch * random.uniform(0.45, 0.66)
     core, cap = _cap_and_pin(random, pitch, seat)
     glass = Material(
         _colour(random, _GLASSES),
         random.uniform(0.3, 1.3),
         log_uniform(random, 6, 50),
-        random.uniform(0.3, 0.85),
+        random.uniform(0.4, 0.92),
     )
     disc = _ribbed_disc(random, seat, pitch, cap)
     return Design("glass", pitch, _disc_count(random, 26), disc, core, glass, _metal(random))
@@ -141,7 +143,7 @@ def _glass(random: Generator) -> Design:
 
 def _porcelain(random: Generator) -> Design:
     pitch, layers = random.uniform(0.85, 1.3), pick(random, (1, 2, 3), (6, 3, 1))
-    seat = pitch * random.uniform(0.36, 0.58)
+    seat = pitch * random.uniform(0.24, 0.58)
     core, cap = _cap_and_pin(random, pitch, seat)
     if layers == 1:
         disc = _ribbed_disc(random, seat, pitch, cap)
@@ -210,7 +212,7 @@ def random_design(random: Generator, kinds: Sequence[str] = KINDS) -> Design:
 
 def glowing(design: Design, random: Generator) -> Design:
     """The design as a thermal camera sees it. Glass is opaque there, and caps may run hot or cold."""
-    warmth = random.uniform(0.4, 1)
+    warmth = random.uniform(0.5, 1)
     sheds = Material(np.full(3, warmth), random.uniform(0, 0.15), 8)
     core = replace(sheds, colour=sheds.colour * random.uniform(0.75, 1.5))
     return replace(design, shed_material=sheds, core_material=core)

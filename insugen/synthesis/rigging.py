@@ -17,11 +17,10 @@ from insugen.synthesis import fittings, steel
 from insugen.synthesis.canvas import Canvas
 from insugen.synthesis.chance import log_uniform, pick, sign
 from insugen.synthesis.designs import KINDS, Design, glowing, random_design
+from insugen.synthesis.naming import GAP_CLASS, STRING_CLASS
 from insugen.synthesis.shading import Light
 from insugen.synthesis.steel import across, heading
 from insugen.synthesis.strings import String
-
-STRING_CLASS, GAP_CLASS = "insulator", "missing-disc"
 
 _TRIES = 8  # to find a free place for a string
 _LEAST_GAP = 3.0  # pixels between discs, under which a missing one could not be seen
@@ -34,7 +33,8 @@ class Style:
 
     kinds: tuple[str, ...] = KINDS
     count: tuple[int, int] = (1, 4)  # the fewest and the most; those that find no room are left out
-    widths: tuple[float, float] = (0.012, 0.2)  # of a shed, as shares of the picture's longer side
+    widths: tuple[float, float] = (0.01, 0.24)  # of a shed, as shares of the picture's longer side
+    usual_width: float | None = None  # likewise, of a dataset's own strings. A third are drawn near it
     gaps: float = 0.45  # the share of glass and porcelain strings that lack a disc
     string_class: str = STRING_CLASS
     gap_class: str = GAP_CLASS
@@ -56,14 +56,19 @@ def add_strings(canvas: Canvas, random: Generator, style: Style) -> None:
     for _ in range(random.integers(style.count[0], style.count[1] + 1)):
         if random.random() < 0.7:
             design = design_for(style, random)
-        # Small strings are the common ones, and leave room for others.
-        width = style.widths[0] * (style.widths[1] / style.widths[0]) ** random.beta(1.3, 1.9)
-        radius = max(width * max(canvas.size) / 2, 1.5)
+        radius = max(_width(style, random) * max(canvas.size) / 2, 1.5)
         posed = pose(design, radius, canvas.size, random)
         for string in _placed(posed, canvas.size, taken, random):
             strings.append(with_gaps(string, random) if random.random() < style.gaps else string)
             taken.append(string.footprint)
     draw_strings(canvas, strings, random, style)
+
+
+def _width(style: Style, random: Generator) -> float:
+    if style.usual_width and random.random() < 1 / 3:
+        return style.usual_width * random.lognormal(-0.2, 0.45)
+    # Small strings are the common ones, and leave room for others.
+    return style.widths[0] * (style.widths[1] / style.widths[0]) ** random.beta(1.25, 1.6)
 
 
 def design_for(style: Style, random: Generator) -> Design:
@@ -73,25 +78,28 @@ def design_for(style: Style, random: Generator) -> Design:
 
 def pose(design: Design, radius: float, size: Size, random: Generator) -> String:
     """A string in the middle of the picture, at any angle, tilt and sag."""
-    tilt = float(np.clip(random.normal(0, 27), -66, 66))
+    tilt = (
+        random.uniform(-72, 72) if random.random() < 0.35 else float(np.clip(random.normal(0, 22), -60, 60))
+    )
     fitting = math.ceil(1.5 * max(size) / (radius * design.pitch * math.cos(math.radians(tilt))))
     design = replace(design, count=min(design.count, fitting))
     length = design.count * design.pitch
     upright = random.random() < (0.6 if design.stands else 0.25)
-    double = not design.stands and length > 8 and random.random() < 0.25
+    double = not design.stands and length > 8 and random.random() < min(length / 75, 0.45)
+    taper = math.sin(math.radians(tilt)) * random.uniform(0, 0.3) * min(1, 1.5 * length * radius / max(size))
+    if design.kind == "post" and random.random() < 0.3:  # a bushing widens towards its foot
+        taper += random.uniform(0.05, 0.25)
     return String(
         design,
         geometry.centre_of(size),
         angle=random.normal(-90, 7) if upright else random.uniform(-180, 180),
         radius=radius,
         tilt=tilt,
-        taper=math.sin(math.radians(tilt))
-        * random.uniform(0, 0.3)
-        * min(1, 1.5 * length * radius / max(size)),
+        taper=taper,
         sag=float(np.clip(random.normal(0, 0.012), -0.03, 0.03)) * length
         if design.has_discs and not upright
         else 0,
-        twin=(random.normal(0, 0.7), sign(random) * random.uniform(0.7, 3.2)) if double else None,
+        twin=(random.normal(0, 0.7), sign(random) * random.uniform(0.7, 3)) if double else None,
     )
 
 
@@ -115,8 +123,9 @@ def with_gaps(string: String, random: Generator) -> String:
 
 
 def _placed(string: String, size: Size, taken: list[Outline], random: Generator) -> list[String]:
-    """The string at a free place, alone or as one leg of a V. Empty if there is no such place."""
+    """The string at a free place, alone, in a V or in a row. Empty if there is no such place."""
     vee = not (string.twin or string.design.stands) and random.random() < 0.08
+    row = not vee and random.random() < (0.3 if string.design.stands else 0.07)
     for _ in range(_TRIES):
         x, y = random.uniform(0.06, 0.94, 2) * size
         legs = [replace(string, centre=(x, y))]
@@ -127,6 +136,11 @@ def _placed(string: String, size: Size, taken: list[Outline], random: Generator)
             legs.append(
                 replace(string, centre=(x, y), angle=math.degrees(math.atan2(y - apex[1], apex[0] - x)))
             )
+        if row:
+            apart = random.uniform(4.5, 12) + 2 * abs(string.offsets[0, 1])
+            along = heading(string.angle) * string.radius
+            x, y = (x, y) + across(along) * apart + along * random.normal(0, 2)
+            legs.append(replace(string, centre=(x, y), radius=string.radius * random.uniform(0.8, 1.05)))
         if not any(shapely.intersects(leg.footprint, taken).any() for leg in legs):
             return legs
     return []
@@ -136,7 +150,9 @@ def draw_strings(canvas: Canvas, strings: list[String], random: Generator, style
     """Draws the strings with their supports, fittings and conductors, under one light, and labels them."""
     light, colour = Light.random(random), steel.steel_colour(random)
     if style.thermal:
-        light = replace(light, sun=light.sun * 0.4, sky=random.uniform(0.8, 1.15), haze=0)
+        sky = random.uniform(0.8, 1.15)
+        shelter = random.uniform(0.3, 1.2) * pick(random, (1, -0.8), (2, 1))  # the core may be the warmer
+        light = replace(light, sun=light.sun * random.uniform(0, 0.4), sky=sky, haze=0, shelter=shelter)
     mounts = [_mount(string, random) for string in strings]
     with canvas.behind():
         for mount in mounts:
@@ -169,7 +185,10 @@ def _draw_support(canvas: Canvas, mount: _Mount, colour: np.ndarray, random: Gen
     radius, choice = mount.string.radius, random.random()
     away = mount.string.angle + (0 if mount.string.design.stands else 180)
     arm = heading(away + sign(random) * random.uniform(20, 110)) * radius * random.uniform(14, 45)
-    if choice < 0.45:
+    if mount.string.design.stands and choice < 0.4:  # a tank or a pedestal
+        foot = mount.held + heading(away) * radius * log_uniform(random, 2, 14)
+        steel.draw_beam(canvas, mount.held, foot, radius * log_uniform(random, 1.4, 7), colour, random)
+    elif choice < 0.45:
         faces = steel.truss(mount.held + arm, mount.held, (radius * random.uniform(6, 14), radius), random)
         steel.draw_truss(canvas, faces, colour, radius * random.uniform(0.35, 0.9), random)
     elif choice < 0.8:

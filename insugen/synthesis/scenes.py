@@ -79,7 +79,7 @@ def _backdrop(size: Size, random: Generator, thermal: bool) -> Pixels:
     # A clear sky is far colder than anything else in the picture.
     if random.random() < 0.6:
         return cv2.convertScaleAbs(~draw_sky(size, random), alpha=random.uniform(0, 0.8))
-    return cv2.convertScaleAbs(draw_ground(size, random), alpha=random.uniform(0.3, 0.9))
+    return cv2.convertScaleAbs(draw_ground(size, random), alpha=random.uniform(0.15, 0.8))
 
 
 def _defocus(pixels: Pixels, radius: float) -> None:
@@ -99,12 +99,26 @@ def _through_lens(pixels: Pixels, softness: float, random: Generator) -> Pixels:
 
 def _thermogram(pixels: Pixels, random: Generator) -> Pixels:
     """A thermal camera has few pixels, and spreads its palette over the temperatures that it sees."""
-    grey = cv2.GaussianBlur(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), (0, 0), log_uniform(random, 0.5, 1.8))
-    low, high = np.percentile(grey[::4, ::4], (random.uniform(0, 50), 99.9))
+    grey = cv2.GaussianBlur(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), (0, 0), log_uniform(random, 0.5, 2))
+    low, high = np.percentile(grey[::8, ::8], (random.uniform(0, 60), 99.9))
     palette = "ironbow" if random.random() < 0.4 else pick(random, PALETTES)
-    return false_colour(
+    pixels = false_colour(
         grey, palette, low * random.uniform(0.3, 1), max(high, 130) * random.uniform(0.9, 1.4)
     )
+    if random.random() < 0.5:
+        _draw_readings(pixels, palette, random)
+    return pixels
+
+
+def _draw_readings(pixels: Pixels, palette: str, random: Generator) -> None:
+    """The scale and the figures that a thermal camera burns into its pictures."""
+    height, width = pixels.shape[:2]
+    bar = pixels[height // 7 : -height // 7, width - width // 18 : width - width // 45]
+    if bar.size:
+        bar[:] = false_colour(np.linspace(255, 0, len(bar)).astype(np.uint8)[:, None], palette)
+    for x, y in random.uniform((0, 0.05), (0.85, 1), (3, 2)) * (width, height):
+        reading, scale = f"{random.uniform(-20, 60):.1f} C", width / random.uniform(600, 1200)
+        cv2.putText(pixels, reading, (int(x), int(y)), cv2.FONT_HERSHEY_SIMPLEX, scale, (255, 255, 255))
 
 
 def draw_scene(seed: int, size: Size = (960, 720), angle: float | None = None, gaps: float = 0) -> Scene:

@@ -21,6 +21,7 @@ class Light:
     sky: float
     tint: np.ndarray  # RGB gains
     haze: float  # the share of each colour that the air replaces
+    shelter: float  # how dark it is between the sheds
 
     @classmethod
     def random(cls, random: Generator) -> Light:
@@ -32,7 +33,8 @@ class Light:
             sun=sun,
             sky=random.uniform(0.5, 1.05) - 0.25 * sun,
             tint=np.array([1 + warmth, 1, 1 - warmth]),
-            haze=0.35 * random.random() ** 2.5,
+            haze=0.45 * random.random() ** 2.5,
+            shelter=random.uniform(0.5, 1.3),
         )
 
     def towards(self, angle: float) -> np.ndarray:
@@ -102,7 +104,7 @@ def _opaque(
     sun: np.ndarray,
     openness: tuple[np.ndarray, np.ndarray],
 ) -> np.ndarray:
-    sunlit, skylit = openness
+    sunlit, skylit = openness[0], 1 - (1 - openness[1]) * light.shelter
     facing = _dot(sun, surface.normal)
     diffuse = light.sun * sunlit * facing.clip(0) + light.sky * skylit * (0.82 + 0.25 * facing)
     grazing = (1 - np.abs(surface.normal[2])) ** 2
@@ -121,13 +123,15 @@ def _glass(
         5 * bearing + 9 * surface.radius
     )
     grazing, rim = 1 - np.abs(surface.normal[2]), np.clip((surface.radius - 0.86) * 9, 0, 1)
-    glow = (0.62 * light.sky + 0.4 * light.sun) * random.uniform(0.75, 1.65)
+    glow = (0.62 * light.sky + 0.4 * light.sun) * random.uniform(0.8, 1.8)
     diffuse = glow * (
-        1 + random.uniform(0.08, 0.35) * rings + 0.12 * streaks + random.uniform(-0.5, 0.3) * rim
+        1 + random.uniform(0.08, 0.35) * rings + 0.12 * streaks + random.uniform(-0.6, 0.3) * rim
     )
     diffuse *= 1 + 0.2 * _dot(sun, surface.normal)
     shine = (light.sun + 0.2) * _highlight(surface.normal, sun, material.sharpness)
-    shine += random.uniform(0, 0.4) * (light.sun + 0.3) * (rings + 0.6).clip(0) * streaks.clip(0)
+    shine += random.uniform(0, 0.6) * (light.sun + 0.3) * (rings + 0.6).clip(0) * streaks.clip(0)
+    if random.random() < 0.3:  # with the sun behind it, a disc shines white
+        shine += random.uniform(0.1, 0.5) * (1 - rim) * (1 + 0.4 * streaks)
     alpha = material.opacity + (1 - material.opacity) * np.clip(
         0.6 * grazing**2 + 0.6 * rim + 0.2 * rings, 0, 1
     )

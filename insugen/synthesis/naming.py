@@ -1,0 +1,24 @@
+"""The classes that rendered objects get."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+STRING_CLASS, GAP_CLASS = "insulator", "missing-disc"
+
+_PART = r"(dis[ck]|cap|shed|shell|glass|piece|plate)s?"
+# Surest first. A name with "insulator" or "string" in it may mean the whole string, so it is none of these.
+_GAP_NAMES = (
+    rf"({_PART})?(missing|gaps?|absent|lost|drop(ped)?|self(explo|blast|shatter)[a-z]*|自爆|缺失|掉串)({_PART})?",
+    r"defects?|faults?|缺陷",
+    rf"({_PART})?(broken|breakage|damaged?|破损)({_PART})?",
+)
+
+
+def gap_class(classes: Iterable[str]) -> str | None:
+    """The class that a missing disc would have among these, going by their names."""
+    names = {name: re.sub(r"[\W_]", "", name.casefold()) for name in classes}
+    return next(
+        (name for pattern in _GAP_NAMES for name, bare in names.items() if re.fullmatch(pattern, bare)), None
+    )
