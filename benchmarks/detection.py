@@ -4,7 +4,7 @@ rectangles against the reference rectangles, for real and composite photos apart
 from common import arguments, cplid_with_reference, print_table
 
 import insugen
-from insugen.scoring.precision import class_precisions
+from insugen.scoring.metrics import average_precisions
 
 
 def main():
@@ -15,8 +15,8 @@ def main():
     rows = []
     for title, folder in (("all", ""), ("real", "Normal"), ("composite", "Defective")):
         own = [case for case in cases if case.photo.startswith(folder)]
-        scores = class_precisions(own, "insulator")
-        values = [(scores[shape] or {}).get(key, "") for shape in scores for key in ("AP50", "AP70", "AP90")]
+        scores = average_precisions(own, "insulator")
+        values = [getattr(shape, key, "") for shape in scores for key in ("ap50", "ap70", "ap90")]
         rows.append([f"{len(own)} {title}", *values])
     print_table(["photos", "upright AP50", "AP70", "AP90", "rectangle AP50", "AP70", "AP90"], *rows)
 

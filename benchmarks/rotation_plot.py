@@ -4,10 +4,11 @@ import argparse
 import json
 from pathlib import Path
 
-from insugen.scoring.evaluation import curve_chart
+import msgspec
+
+from insugen.scoring.rotation import Curve, curve_chart
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("files", type=Path, nargs="+", help="each curve is named after its file")
-print(
-    curve_chart({file.stem: json.loads(file.read_text())["sweep"]["L"] for file in parser.parse_args().files})
-)
+curves = {file.stem: json.loads(file.read_text())["sweep"]["L"] for file in parser.parse_args().files}
+print(curve_chart(msgspec.convert(curves, dict[str, Curve])))

@@ -86,7 +86,7 @@ def test_a_tiny_model_learns_and_is_scored_on_unseen_photos(model, outlined_scen
     evaluation = insugen.evaluate(model, outlined_scenes, sweep=True, step=45)
     assert (len(evaluation.cases), evaluation.left_out) == (12, 48)
     assert evaluation.classes["insulator"]["rectangle"]["AP50"] > 0.3
-    assert evaluation.sweep["L"]["angles"] == [-45, 0, 45, 90] and max(evaluation.sweep["L"]["AP50"]) > 0.2
+    assert evaluation.sweep["L"].angles == [-45, 0, 45, 90] and max(evaluation.sweep["L"].ap50) > 0.2
     assert sorted(path.name for path in model.glob("[!.]*")) == [
         "metrics.jsonl",
         "model.json",

@@ -89,5 +89,5 @@ def test_a_written_sweep_gives_curves(scenes, out, tmp_path):
             "\n".join(rows),
         )
     evaluation = insugen.evaluate(tmp_path / "found", out)
-    assert [curve["recall"] for curve in evaluation.sweep.values()] == [[0, 1, 1, 1]] * 2
+    assert [curve.recall for curve in evaluation.sweep.values()] == [[0, 1, 1, 1]] * 2
     assert "themselves recovered" in evaluation.notes[0]

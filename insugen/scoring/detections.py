@@ -9,6 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
+
 from insugen import progress
 from insugen.dataset import Dataset, Photo
 from insugen.errors import UNREADABLE, Fault, Problem, UsageError, counted, listed
@@ -19,10 +21,9 @@ from insugen.outlines.recovery import with_outlines
 from insugen.outlines.sam import Sam
 from insugen.parallel import jobs_for, parallel_map
 from insugen.scoring.evaluation import Evaluation
-from insugen.scoring.precision import Case, class_precisions
+from insugen.scoring.metrics import Case, average_precisions
 from insugen.scoring.results import read_results
-from insugen.scoring.rotation import Turned, curves, tight
-from insugen.scoring.sweeping import swept
+from insugen.scoring.rotation import Turned, curves, swept, tight
 from insugen.sources.provenance import find_provenance
 from insugen.training.pool import refuse_unreadable
 
@@ -84,7 +85,17 @@ class DetectionScorer:
         return Evaluation(
             [photo for photo, _, _ in scored],
             cases,
-            {name: class_precisions(cases, name) for name in self._classes if name in labelled},
+            {
+                name: dict(
+                    zip(
+                        ("upright", "rectangle"),
+                        msgspec.to_builtins(average_precisions(cases, name)),
+                        strict=True,
+                    )
+                )
+                for name in self._classes
+                if name in labelled
+            },
             origins,
             curves([turned for _, _, turns in scored for turned in turns]),
             notes,

@@ -26,7 +26,7 @@ from insugen.options import Names, Options, Renames
 from insugen.outlines.sam import Sam
 from insugen.scoring.detections import DetectionScorer
 from insugen.scoring.evaluation import Evaluation
-from insugen.scoring.generated import PaintingScorer, PaintingScores, open_classifier, stored_paintings
+from insugen.scoring.generated import GeneratorScorer, PaintingScores, open_classifier, stored_paintings
 from insugen.sources.groups import fingerprints
 from insugen.sources.listing import is_output, walk
 from insugen.training.pool import refuse_unreadable
@@ -179,7 +179,7 @@ def _pictures(
     if options.outline == "sam":
         photos = Sam(options.sam_model).outlined(photos, strings)
     polygon = style["polygon"] if drawn is None else "outline"  # a pair's polygons are minimal already
-    scorer = PaintingScorer(strings, polygon, style["stroke"], classifier, options)
+    scorer = GeneratorScorer(strings, polygon, style["stroke"], classifier, options)
     scores = scorer.scores(paint, photos, timed=not isinstance(generator, Path))
     scores.notes += notes
     return scores

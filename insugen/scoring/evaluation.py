@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from markupsafe import Markup
+import msgspec
 
 from insugen.dataset import Photo
 from insugen.engine.result import by_origin
 from insugen.errors import counted
 from insugen.report import parts
-from insugen.report.chart import line_chart
 from insugen.report.check_page import photo_tile
-from insugen.scoring.precision import SURE, Case, Precisions, sure_matches
-from insugen.scoring.rotation import Curve
+from insugen.scoring.metrics import DEFAULT_THRESHOLD, Case, match
+from insugen.scoring.rotation import Curve, curve_chart, curve_lines
 
 _WORST = 24
 _COLUMNS = ["AP50", "AP70", "AP90", "AP50-95"]
@@ -26,7 +25,7 @@ _COLUMNS = ["AP50", "AP70", "AP90", "AP50-95"]
 class Evaluation:
     photos: Sequence[Photo]
     cases: Sequence[Case]  # one for each photo
-    classes: dict[str, dict[str, Precisions | None]]  # by class, then "upright" and "rectangle"
+    classes: dict[str, dict[str, dict[str, float] | None]]  # by class, then "upright" and "rectangle"
     origins: Counter[str]  # of the truth's string outlines
     sweep: dict[str, Curve] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -47,7 +46,7 @@ class Evaluation:
             "left_out": self.left_out,
             "truth_outlines": dict(self.origins),
             "classes": {name: {"objects": objects[name], **scores} for name, scores in self.classes.items()},
-            "sweep": self.sweep,
+            "sweep": msgspec.to_builtins(self.sweep),
             "notes": self.notes,
         }
 
@@ -71,11 +70,14 @@ class Evaluation:
     def page(self) -> str:
         faults = []
         for photo, case in zip(self.photos, self.cases, strict=True):
-            outcomes = [sure_matches(case, name) for name in self.classes]
-            faults.append((sum(len(o[1]) for o in outcomes), sum(len(o[2]) for o in outcomes), photo, case))
+            outcomes = [match([case], name).at(DEFAULT_THRESHOLD) for name in self.classes]
+            faults.append((sum(o[1] for o in outcomes), sum(o[2] for o in outcomes), photo, case))
         tiles = []
         for missed, false, photo, case in sorted(faults, key=lambda f: -f[0] - f[1])[:_WORST]:
-            shown = (*case.truths, *(found for found in case.found if (found.score or 0) >= SURE))
+            shown = (
+                *case.truths,
+                *(found for found in case.found if (found.score or 0) >= DEFAULT_THRESHOLD),
+            )
             caption = f"{missed} missed, {counted(false, 'false alarm')}"
             tiles.append(photo_tile(replace(photo, instances=shown), caption))
         return parts.render(
@@ -90,23 +92,3 @@ class Evaluation:
 def scope_lines(photos: int, split: str, left_out: int) -> list[tuple[str, str]]:
     seen = [("Left out", f"{counted(left_out, 'photo')} that the model was trained or chosen on")]
     return [("Scored", counted(photos, "photo") + f" of {split}" * (split != "all")), *seen * bool(left_out)]
-
-
-def curve_lines(curves: Mapping[str, Curve]) -> list[tuple[str, str]]:
-    lines = []
-    for name, curve in curves.items():
-        points = list(zip(curve["recall"], curve["angles"], strict=True))
-        (worst, worst_angle), (best, best_angle) = min(points), max(points, key=lambda p: (p[0], -abs(p[1])))
-        text = f"recall {worst:.3f} at worst ({worst_angle}°) and {best:.3f} at best ({best_angle}°)"
-        lines.append((f"Class {name}", f"{text}, on {counted(curve['strings'], 'string')}"))
-    return lines
-
-
-def curve_chart(curves: Mapping[str, Curve]) -> Markup:
-    series = {
-        f"{name}: {counted(curve['strings'], 'string')}": list(
-            zip(curve["angles"], curve["recall"], strict=True)
-        )
-        for name, curve in curves.items()
-    }
-    return line_chart("Recall by the string's angle", series, "°", top=1)

@@ -27,8 +27,8 @@ from insugen.outlines.recovery import with_outlines
 from insugen.parallel import jobs_for, parallel_map
 from insugen.report import parts
 from insugen.scoring.evaluation import scope_lines
+from insugen.scoring.metrics import Case, match
 from insugen.scoring.pictures import frechet_distance, inception_score, likeness
-from insugen.scoring.precision import Case, rectangle_precision
 from insugen.sources.listing import Listing, walk
 from insugen.sources.matching import PhotoIndex
 from insugen.training.pool import refuse_unreadable
@@ -133,7 +133,7 @@ class _Scored:
 
 
 @dataclass(frozen=True)
-class PaintingScorer:
+class GeneratorScorer:
     strings: tuple[str, ...]
     polygon: str
     stroke: int
@@ -156,9 +156,8 @@ class PaintingScorer:
             row: dict[str, float | None] = dict.fromkeys(COLUMNS)
             row |= {key: float(np.mean([one.likeness[side][key] for one in scored])) for key in COLUMNS[:3]}
             found = [replace(case, found=()) for case in cases] if side else cases
-            row |= {
-                k: v for k, v in (rectangle_precision(found, self.strings[0]) or {}).items() if k in COLUMNS
-            }
+            if precision := match(found, self.strings[0], "rectangle").average_precision():
+                row |= {"AP50": precision.ap50, "AP70": precision.ap70, "AP90": precision.ap90}
             if self.classifier and len(scored) > 1:
                 features, probabilities = (
                     np.stack([one.classified[n] for one in scored if one.classified]) for n in (0, 1)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from insugen import progress
@@ -17,10 +18,8 @@ from insugen.models.backbone import architecture_of
 from insugen.models.detector.base import Config, Detector
 from insugen.operators.levelling import angles, longest_strings
 from insugen.operators.recipe import Recipe
-from insugen.scoring.evaluation import curve_chart
-from insugen.scoring.precision import Case, sure_matches, upright_precision
-from insugen.scoring.rotation import curves
-from insugen.scoring.sweeping import swept
+from insugen.scoring.metrics import DEFAULT_THRESHOLD, Case, match
+from insugen.scoring.rotation import curve_chart, curves, swept
 from insugen.studies.arms import BASE, Arm, arms
 from insugen.studies.bench import Bench, Costs, train
 from insugen.studies.findings import Findings, conclude
@@ -124,7 +123,7 @@ class _Bench(Bench[Arm, Ready]):
                     arm.aspect_class,
                 )
             ]
-            return curves(turns)[arm.aspect_class]
+            return msgspec.to_builtins(curves(turns)[arm.aspect_class])
         cases = {test: list(self._cases(detector, arm, test, testing)) for test in arm.tests}
         cases |= {f"{BASE}+{test}": cases[BASE] + cases[test] for test in arm.tests if test != BASE}
         return {test: self._tally(own, testing) for test, own in cases.items()}
@@ -149,10 +148,10 @@ class _Bench(Bench[Arm, Ready]):
         hits, truths = ({ready.photo.source: 0 for ready in testing} for _ in range(2))
         for case in cases:
             for label in labels:
-                found, missed, _ = sure_matches(case, label)
-                hits[case.photo] += len(found)
-                truths[case.photo] += len(found) + len(missed)
-        precisions = [p["AP50"] for label in labels if (p := upright_precision(cases, label))]
+                found, missed, _ = match([case], label).at(DEFAULT_THRESHOLD)
+                hits[case.photo] += found
+                truths[case.photo] += found + missed
+        precisions = [p.ap50 for label in labels if (p := match(cases, label).average_precision())]
         return {
             "hits": list(hits.values()),
             "truths": list(truths.values()),

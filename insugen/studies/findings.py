@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
 import numpy as np
 import yaml
 
 from insugen.operators.recipe_file import built_in
 from insugen.report import parts
-from insugen.scoring.evaluation import curve_chart, curve_lines
-from insugen.scoring.rotation import Curve
+from insugen.scoring.rotation import Curve, curve_chart, curve_lines
 from insugen.studies.arms import BASE, STRENGTHS
 
 _RESAMPLES = 2000
@@ -68,8 +68,8 @@ def conclude(outcomes: Outcomes, summary: list[tuple[str, str]]) -> Findings:
                 key: np.mean([curve[key] for curve in own], axis=0).round(4).tolist()
                 for key in ("recall", "AP50")
             }
-            findings.curves[aspect_class] = own[0] | means
-    turn = any(min(curve["recall"]) < _FLAT * max(curve["recall"]) for curve in findings.curves.values())
+            findings.curves[aspect_class] = msgspec.convert(own[0] | means, Curve)
+    turn = any(min(curve.recall) < _FLAT * max(curve.recall) for curve in findings.curves.values())
     findings.summary += curve_lines(findings.curves)
     findings.summary.append(("Helps", ", ".join(helpful) or "no operator, beyond noise"))
     if len(outcomes["with-cutout"]) == 1:

@@ -16,7 +16,7 @@ from insugen.devices import one_thread_each
 from insugen.engine.folder import open_output
 from insugen.manifest import indented_json, run_header
 from insugen.models.gan.config import PRESETS, Config, configured
-from insugen.scoring.generated import UNCHANGED, PaintingScorer, open_classifier, score_table
+from insugen.scoring.generated import UNCHANGED, GeneratorScorer, open_classifier, score_table
 from insugen.studies.bench import Bench, Costs, train
 from insugen.studies.findings import Findings
 from insugen.training.gan import config_for, ready_pairs
@@ -78,7 +78,7 @@ def gan_study(
             data,
             base,
             ready_pairs(data, base, "train"),
-            PaintingScorer(data.strings, polygon, base.stroke, classifier, options),
+            GeneratorScorer(data.strings, polygon, base.stroke, classifier, options),
         )
         done = bench.conduct(design, data.photos(scored), scored, folder, settings)
         first = done.outcomes[design[0].name][0]
@@ -115,7 +115,7 @@ def _mean(rows: Sequence[dict[str, float | None]]) -> dict[str, float | None]:
 class _Bench(Bench[Arm, Photo]):
     base: Config
     training: Sequence[Ready]
-    scorer: PaintingScorer
+    scorer: GeneratorScorer
 
     def _setup(self, arm: Arm, seed: int) -> tuple[GanTask, Stream]:
         config = replace(self.base, stages=arm.stages, samples=arm.samples, levels=arm.levels)

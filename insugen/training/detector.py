@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from random import Random
+from statistics import fmean
 
 import numpy as np
 import torch
@@ -27,7 +28,7 @@ from insugen.operators.recipe import Recipe
 from insugen.operators.sample import Sample
 from insugen.options import Names, Options, Renames
 from insugen.report.parts import Sheet, tile_of
-from insugen.scoring.precision import SURE, Case, class_precisions
+from insugen.scoring.metrics import DEFAULT_THRESHOLD, Case, average_precisions
 from insugen.training import ranks
 from insugen.training.keeper import open_keeper
 from insugen.training.loop import Training
@@ -193,12 +194,12 @@ class DetectorTask:
             )
             cases.append(Case(ready.photo.source, sample.instances, found))
             if len(cases) <= _SHOWN:
-                shown = [*sample.instances, *(i for i in found if (i.score or 0) >= SURE)]
+                shown = [*sample.instances, *(i for i in found if (i.score or 0) >= DEFAULT_THRESHOLD)]
                 tiles.append(tile_of(sample.picture.pixels, shown, ready.photo.source))
-        scored = (
-            [p for name in config.classes for p in class_precisions(cases, name).values() if p]
-            if cases
-            else []
+        scored = [p for name in config.classes for p in average_precisions(cases, name) if p] if cases else []
+        scores = (
+            {"AP50-95": fmean(p.ap50_95 for p in scored), "AP50": fmean(p.ap50 for p in scored)}
+            if scored
+            else {}
         )
-        scores = {key: float(np.mean([p[key] for p in scored])) for key in ("AP50-95", "AP50") if scored}
         return scores, [("Validation photos", tiles)]

@@ -18,7 +18,7 @@ from insugen.models.gan.networks import Discriminators
 from insugen.models.gan.overlay import Overlay
 from insugen.operators.sample import Sample
 from insugen.report.parts import Sheet, tile_of
-from insugen.scoring.precision import Case, rectangle_precision
+from insugen.scoring.metrics import Case, match
 from insugen.training import ranks
 from insugen.training.pool import Ready
 from insugen.training.task import as_batch, set_learning_rates
@@ -116,9 +116,9 @@ class GanTask:
                 tiles.append(tile_of(painting.drawn, (), ready.photo.source))
         if not self._validation:
             return {}, [("Generated from training photos", tiles)]
-        scores = rectangle_precision(cases, self.config.label) or {}
+        scores = match(cases, self.config.label, "rectangle").average_precision()
         sheet = "Generated from validation photos", tiles
-        return {key: scores[key] for key in ("AP50-95", "AP50") if scores}, [sheet]
+        return {"AP50-95": scores.ap50_95, "AP50": scores.ap50} if scores else {}, [sheet]
 
 
 def _surprise(judged: list[list[Tensor]], is_real: bool) -> Tensor:
