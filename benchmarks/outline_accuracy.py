@@ -9,7 +9,7 @@ from common import arguments, cplid_strings, idd_strings, print_table
 
 from insugen import geometry, images
 from insugen.dataset import Instance
-from insugen.outlines.recovery import with_outlines
+from insugen.outlines.outliner import Outliner
 from insugen.synthesis import draw_scene
 
 FAILURE = 0.6  # IoU
@@ -34,7 +34,7 @@ def score(examples):
     for pixels, boxes, truths in examples:
         for box, outline in zip(boxes, truths, strict=True):
             start = time.perf_counter()
-            [found] = with_outlines([box], lambda pixels=pixels: pixels, ["insulator"], "fit")
+            [found] = Outliner(("insulator",))([box], lambda pixels=pixels: pixels)
             seconds = time.perf_counter() - start
             truth = Instance("insulator", box.box, outline, "label")
             exact, rectangle = shapely.Polygon(truth.rectangle), found.rectangle

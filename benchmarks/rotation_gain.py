@@ -9,7 +9,7 @@ from insugen import geometry, images
 from insugen.operators import labels
 from insugen.operators.effects import Warp
 from insugen.operators.levelling import angles
-from insugen.outlines.recovery import with_outlines
+from insugen.outlines.outliner import Outliner
 
 CANVAS = 4000  # so large that no string is cut
 METHODS = ("largest_box", "ellipse")
@@ -29,7 +29,7 @@ def main():
     for photo, rectangles in cplid_strings(given.data, given.half):
         data = photo.read()
         pixels = images.decode(data, images.read_header(data))
-        strings = with_outlines(photo.instances, lambda pixels=pixels: pixels, ["insulator"], "fit")
+        strings = Outliner(("insulator",))(photo.instances, lambda pixels=pixels: pixels)
         for string, rectangle in zip(strings, rectangles, strict=True):
             corners = np.array(rectangle.exterior.coords)
             for angle in angles(3):

@@ -11,7 +11,7 @@ from insugen.operators.effects import Warp
 from insugen.operators.picture import Picture
 from insugen.operators.sample import Sample
 from insugen.outlines.magenta import draw
-from insugen.outlines.recovery import with_outlines
+from insugen.outlines.outliner import Outliner
 from insugen.synthesis import draw_scene
 
 SIZE = 880, 660
@@ -27,7 +27,7 @@ def panel(title, pixels, boxes=(), outlines=()):
 
 scene = draw_scene(17, SIZE, angle=35)
 drawn = [Instance("insulator", instance.box) for instance in scene.instances]
-strings = with_outlines(drawn, lambda: scene.pixels, ["insulator"], "fit")
+strings = Outliner(("insulator",))(drawn, lambda: scene.pixels)
 level = Warp(geometry.rotation(-35, geometry.centre_of(SIZE)), SIZE)
 turned = Sample(Picture.of(scene.pixels), strings).warped(level)
 panels = [

@@ -53,6 +53,7 @@ class Instance:
         footprint: for an object without an outline, the shape that turns with the picture and gives its
             new box. By default that is the ellipse in the box.
         reviewed: whether a person accepted or corrected it in `review`. Accepting keeps its origin.
+        number: in a recipe's output, its place among the objects that the recipe was given.
     """
 
     label: str
@@ -67,6 +68,7 @@ class Instance:
     score: float | None = None
     footprint: Outline | None = field(default=None, repr=False)
     reviewed: bool = False
+    number: int | None = field(default=None, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if self.outline is None:

@@ -20,9 +20,10 @@ from PIL import Image
 
 from insugen.cli import main
 from insugen.dataset import Instance
-from insugen.operators.builtin import OPERATORS
+from insugen.operators.context import Context
 from insugen.operators.picture import Picture
 from insugen.operators.sample import Sample
+from insugen.operators.step import find_step
 
 ROOT = Path(__file__).parent.parent
 INSUGEN = [sys.executable, "-m", "insugen"]
@@ -108,7 +109,8 @@ def sample_of(pixels, *instances):
 
 
 def apply(name, sample, seed=0, **values):
-    return OPERATORS[name].apply(sample, Random(seed), **values)
+    step = find_step(name)(**values)
+    return step.apply(sample, step.draw(sample, Random(seed), Context()))
 
 
 def contents(folder):

@@ -62,7 +62,9 @@ def test_a_line_or_two_pixels_are_dropped(shift):
 def test_only_an_object_that_is_all_but_hidden_is_dropped():
     hidden, half = Instance("a", (20, 20, 30, 30)), Instance("b", (40, 20, 60, 30))
     hole = (10, 10, 50, 50)
-    assert sample_of(texture(), hidden, half).filtered(Blackout(hole)).hiding([hole]).instances == (half,)
+    assert sample_of(texture(), hidden, half).filtered(Blackout(hole)).hiding(
+        shapely.box(*hole)
+    ).instances == (half,)
 
 
 def test_a_large_frame_turned_and_shrunk_does_not_alias():

@@ -8,7 +8,6 @@ from PIL import Image
 
 from insugen import images
 from insugen.dataset import Instance
-from insugen.operators.builtin import OPERATORS
 from insugen.synthesis import draw_scene
 
 VALUES = {
@@ -24,7 +23,7 @@ VALUES = {
 }
 
 
-@pytest.mark.parametrize("name", sorted(OPERATORS.keys() - {"tile"}))
+@pytest.mark.parametrize("name", VALUES)
 def test_every_operator_keeps_the_size_and_its_input_and_repeats(name):
     pixels = texture()
     sample = sample_of(pixels, Instance("a", (40, 30, 60, 50), difficult=True))

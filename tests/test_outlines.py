@@ -9,7 +9,7 @@ from helpers import bar, labelled, painted, put, put_photo, voc
 
 import insugen
 from insugen import geometry
-from insugen.outlines import recovery
+from insugen.outlines import outliner
 from insugen.outlines.fit import fit
 from insugen.synthesis import Style, draw_scene, string_scene
 
@@ -78,7 +78,7 @@ def test_the_review_loop_keeps_corrections_and_recovers_nothing_again(scenes, ou
     content = json.loads(file.read_text())
     content["shapes"][0]["points"] = corrected = [[20, 30], [300, 60], [298, 80], [18, 50]]
     put(file, content)
-    monkeypatch.setattr(recovery, "fit", lambda *_: pytest.fail("an outline was recovered again"))
+    monkeypatch.setattr(outliner, "fit", lambda *_: pytest.fail("an outline was recovered again"))
     later = insugen.augment(out / "review", out / "later", "none", format="coco", jobs=1)
     for before, after in zip(reviewed.records, later.records, strict=True):
         edited = before["source"] == "scene03.jpg"
@@ -95,7 +95,7 @@ def test_the_review_loop_keeps_corrections_and_recovers_nothing_again(scenes, ou
 
 
 def test_outlines_are_recovered_only_when_needed(scenes, out, monkeypatch):
-    monkeypatch.setattr(recovery, "fit", lambda *_: pytest.fail("a flip needs no outline"))
+    monkeypatch.setattr(outliner, "fit", lambda *_: pytest.fail("a flip needs no outline"))
     flip = put(out / "flip.yaml", "variants: {a: [flip]}")
     assert len(insugen.augment(scenes, out / "flipped", flip, jobs=1).records) == 10
 

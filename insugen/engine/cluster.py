@@ -91,7 +91,9 @@ class Cluster:
     ) -> Generator[R, None, None]:
         """Work travels as bytes, so the scheduler needs no insugen. It redoes what a dead worker had."""
         executor, task = self.client.get_executor(pure=False), _task(self.shared)
-        packed = pickle.dumps(function)
+        import cloudpickle  # comes with Dask, and also carries steps that a script or a notebook defines
+
+        packed = cloudpickle.dumps(function)
         futures = (
             executor.submit(task, packed, pickle.dumps(items[start : start + chunk]))
             for start in range(0, len(items), chunk)

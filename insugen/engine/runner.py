@@ -31,12 +31,10 @@ from insugen.manifest import (
     json_lines,
     run_header,
 )
-from insugen.operators.picture import StoredPicture
 from insugen.operators.recipe import NO_RECIPE
 from insugen.operators.sample import Sample
 from insugen.options import Options
-from insugen.outlines.recovery import with_outlines
-from insugen.outlines.sam import Sam
+from insugen.outlines.outliner import Outliner
 from insugen.parallel import Workers
 from insugen.report.run_page import run_page
 
@@ -60,20 +58,18 @@ class _Named(NamedTuple):
 
 @dataclass(frozen=True)
 class _Work:
-    """What a worker needs. It holds nothing that grows with the dataset, since a cluster is sent it."""
+    """What a worker needs. A cluster is sent it, so it holds other photos only if a step needs them."""
 
     job: Job
-    outline: str
+    outliner: Outliner
 
     def made(self, photo: Photo, stem: str, done: _Done) -> Iterator[dict[str, bytes | str]]:
         """Each output's files, one output at a time, so that a worker holds few pictures."""
-        job, picture, instances = self.job, StoredPicture(photo.read()), photo.instances
-        if picture.size != photo.size:
-            raise Fault("the photo changed after its labels were read", "Run the command again.")
-        if job.needs_outlines(photo):
-            instances = with_outlines(instances, lambda: picture.pixels, job.strings, self.outline)
-            done.origins.update(instance.origin for instance in instances if instance.label in job.strings)
-        for output in job.outputs(photo, Sample(picture, instances), done.dropped):
+        job, outliner = self.job, self.outliner if self.job.needs_outlines(photo) else None
+        source = Sample.of(photo, outliner)
+        if outliner:
+            done.origins.update(i.origin for i in source.instances if i.label in job.strings)
+        for output in job.outputs(photo, source, done.dropped):
             sample = output.sample
             done.dropped[LOST_LABELS] += output.expected - len(sample.instances)
             assert photo.split and photo.identity and photo.group
@@ -135,13 +131,14 @@ def run(job: Job, dataset: Dataset, out: str | Path, options: Options) -> Result
     ):
         planned = planning.plan(dataset, options, job.holds_out, workers)
         dataset, out = planned.dataset, absolute(out)
+        outliner = Outliner.of(job.strings, options)
+        job.recipe = job.recipe.for_dataset(dataset, outliner)
         job.prepare(dataset)
         result = Result(
             job.command, out, dataset, job.strings, job.layout.format, problems=list(dataset.problems)
         )
-        sam = Sam(options.sam_model) if options.outline == "sam" else None
-        description = _describe(job, planned, options, sam)
-        work = _Work(job, options.outline)
+        description = _describe(job, planned, options, outliner)
+        work = _Work(job, outliner)
         is_new = not (out / RUN_FILE).exists()
         if is_new:
             work.check_space(dataset.photos, out)
@@ -151,14 +148,13 @@ def run(job: Job, dataset: Dataset, out: str | Path, options: Options) -> Result
             result.resumed = len(dataset) - len(waiting)
             if not is_new:
                 work.check_space(waiting, out)
-            if sam:
-                # Here and not in the workers, so that one model has all cores, or the GPU.
-                needing = [photo for photo in waiting if job.needs_outlines(photo)]
-                outlined = {photo.source: photo for photo in sam.outlined(needing, job.strings)}
-                waiting = [outlined.get(photo.source, photo) for photo in waiting]
+            outlined = {p.source: p for p in outliner.ahead([p for p in waiting if job.needs_outlines(p)])}
+            waiting = [outlined.get(photo.source, photo) for photo in waiting]
             _map(work, waiting, folder, result, workers)
             notes = planned.notes
-            if sam and any(i.origin == "fit" for photo in dataset.photos for i in photo.instances):
+            if options.outline == "sam" and any(
+                i.origin == "fit" for p in dataset.photos for i in p.instances
+            ):
                 notes = [
                     *notes,
                     "Outlines that fit recovered earlier are kept. SAM needs the box-only source.",
@@ -174,13 +170,10 @@ def run(job: Job, dataset: Dataset, out: str | Path, options: Options) -> Result
     return result
 
 
-def _describe(job: Job, planned: planning.Planned, options: Options, sam: Sam | None) -> dict[str, Any]:
+def _describe(job: Job, planned: planning.Planned, options: Options, outliner: Outliner) -> dict[str, Any]:
     """All that decides the output's bytes, and nothing else: no paths, times or worker counts."""
     return run_header(job.command) | {
-        "options": job.settings()
-        | {"classes": job.strings}
-        | options.deciding()
-        | ({"sam_model": sam.identity} if sam else {}),
+        "options": job.settings() | {"classes": job.strings} | options.deciding() | outliner.settings(),
         "recipe": None if job.recipe == NO_RECIPE else job.recipe.describe(),
         "seed": options.seed,
         "format": job.layout.format,

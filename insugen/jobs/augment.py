@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from insugen.engine.planning import read_source
 from insugen.engine.result import Result
 from insugen.engine.runner import Job, run
 from insugen.operators.recipe import Recipe
-from insugen.operators.recipe_file import load_recipe
+from insugen.operators.recipe_file import RecipeSource, load_recipe
 from insugen.operators.sample import Sample
 from insugen.options import Names, Options, Renames
 
@@ -22,7 +23,7 @@ from insugen.options import Names, Options, Renames
 def augment(
     source: str | Path | Dataset,
     out: str | Path,
-    recipe: str | Path | Recipe,
+    recipe: RecipeSource,
     *,
     format: str | None = None,
     image_format: str | None = None,
@@ -47,10 +48,11 @@ def augment(
     overwrite: bool = False,
     progress: bool = False,
 ) -> Result:
-    """Write the variants that `recipe`, a built-in name or a YAML file, makes of each photo."""
+    """Write the variants that `recipe`, a built-in name, a YAML file or a dict, makes of each photo."""
     shared, recipe = Options.among(locals()), load_recipe(recipe)
     dataset = read_source(source, out, shared)
     strings = dataset.string_classes(shared.classes)
+    dataset = replace(dataset, classes=recipe.classes(dataset.classes, strings))
     return run(
         Augment(DatasetLayout(dataset, format, image_format), strings, recipe, shared.seed),
         dataset,
@@ -74,7 +76,7 @@ class Augment(Job):
 
     def outputs(self, photo: Photo, sample: Sample, dropped: Counter[str]) -> Iterator[Output]:
         for copy in self.recipe.expand(sample, photo.split, self.seed, photo.source):
-            yield Output(copy.sample, len(sample.instances), copy.variant, (copy.tag,))
+            yield Output(copy.sample, copy.expected, copy.variant, (copy.tag,))
 
     def notes(self, result: Result) -> list[str]:
         boxes = any(i.outline is None for photo in result.source.photos for i in photo.instances)

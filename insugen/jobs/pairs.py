@@ -122,4 +122,6 @@ class Pairs(Job):
         sample = replace(sample, instances=strings)
         for copy in self.recipe.expand(sample, photo.split, self.seed, photo.source):
             square = copy.sample.warped(resizing(copy.sample.size, (self.size, self.size), self.resize))
-            yield Output(square, len(strings), copy.variant, () if self.recipe == NO_RECIPE else (copy.tag,))
+            square = replace(square, instances=tuple(i for i in square.instances if i.label in self.strings))
+            expected = len(square.instances) + copy.lost
+            yield Output(square, expected, copy.variant, () if self.recipe == NO_RECIPE else (copy.tag,))

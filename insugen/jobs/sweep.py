@@ -69,6 +69,7 @@ def rotation_sweep(
         )
     dataset = read_source(source, out, shared)
     strings = dataset.require_string_classes(shared.classes)
+    dataset = replace(dataset, classes=recipe.classes(dataset.classes, strings))
     layout = DatasetLayout(dataset, format, image_format)
     job = Sweep(
         layout, strings, recipe, shared.seed, plain(step), plain(aspect_threshold), canvas, expand_test
@@ -119,13 +120,14 @@ class Sweep(Job):
         for aspect_class, index in chosen.items():
             for angle, turned in at_angles(sample, index, turns, self.canvas):
                 tags = (f"{angle:+03g}",) if photo.split == self.swept else ("level",)
+                cut_off = len(sample.instances) - len(turned.instances)
                 for copy in recipe.expand(
                     turned, photo.split, self.seed, f"{photo.source}/{aspect_class}/{angle}"
                 ):
                     named = tags if self.recipe == NO_RECIPE else (*tags, copy.tag)
                     fields = {"angle": angle, "aspect_class": aspect_class}
                     yield Output(
-                        copy.sample, len(sample.instances), copy.variant, named, f"{aspect_class}/", fields
+                        copy.sample, copy.expected + cut_off, copy.variant, named, f"{aspect_class}/", fields
                     )
 
     def place(self, record: ImageRecord) -> tuple[Any, ...]:

@@ -9,8 +9,10 @@ from __future__ import annotations
 
 import inspect
 import os
+import re
 import warnings
 from dataclasses import replace
+from functools import partial
 from random import Random
 from typing import Any
 
@@ -20,12 +22,16 @@ import shapely
 
 from insugen import geometry, limits
 from insugen.dataset import Instance
-from insugen.errors import Fault, suggest
+from insugen.errors import Fault, listed, suggest
 from insugen.geometry import Matrix, Size
 from insugen.operators import labels
+from insugen.operators.context import Context
+from insugen.operators.definitions import Definition, is_whole
 from insugen.operators.effects import Warp
 from insugen.operators.picture import Picture
 from insugen.operators.sample import Sample
+from insugen.operators.step import Step, known_steps
+from insugen.operators.values import Anything
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # importing would otherwise ask PyPI for a newer release
 
@@ -54,23 +60,27 @@ TRANSFORMS: dict[str, Any] = {
 }
 
 
-def check_name(name: str) -> None:
+def define(name: str) -> Definition:
+    if name not in TRANSFORMS:
+        raise Fault(f"'{name}' is neither a step nor an Albumentations transform", _suggestion(name))
     for reason, names in _REFUSED.items():
         if name in names:
             raise Fault(f"{name} {reason}", "Remove the step.")
+    own = inspect.signature(TRANSFORMS[name]).parameters.values()
+    parameters = {p.name: Anything(whole=is_whole(p)) for p in own if p.name != "p"}
+    return Definition(partial(_step, name), parameters, {})
 
 
-def check_parameter(name: str, parameter: str) -> None:
-    accepted = [p for p in inspect.signature(TRANSFORMS[name].__init__).parameters if p != "self"]
-    if parameter not in accepted:
-        raise Fault(f"{name} has no parameter '{parameter}'", suggest(parameter, accepted))
+def _suggestion(name: str) -> str:
+    """A part of a name, such as "shadow" in RandomShadow, says more than likeness of spelling does."""
+    own = list(known_steps())
+    parts = {known: re.findall("[A-Z][^A-Z]*", known) for known in TRANSFORMS}
+    if holding := [known for known in sorted(TRANSFORMS, key=len) if name.capitalize() in parts[known]]:
+        return suggest(name, own) if name.casefold() in own else f"Did you mean {listed(holding, 4)}?"
+    return suggest(name, [*own, *TRANSFORMS] if name[:1].islower() else [*TRANSFORMS, *own])
 
 
-def needs_outlines(name: str) -> bool:
-    return not issubclass(TRANSFORMS[name], albumentations.ImageOnlyTransform)
-
-
-def build(name: str, values: dict[str, Any]) -> Any:
+def _step(name: str, /, **values: Any) -> Step:
     if values.get("border_mode", cv2.BORDER_CONSTANT) != cv2.BORDER_CONSTANT:
         raise Fault(
             f"{name} with border_mode {values['border_mode']} repeats objects that outlines cannot follow",
@@ -87,31 +97,42 @@ def build(name: str, values: dict[str, Any]) -> Any:
         )
         raise Fault(f"{name} rejects its values ({reason})") from None
     transform.mask_interpolation, transform.fill_mask = cv2.INTER_LINEAR, 0
-    return transform
+    return (_PixelStep if isinstance(transform, albumentations.ImageOnlyTransform) else _Step)(transform)
 
 
-def apply(name: str, sample: Sample, random: Random, **values: Any) -> Sample:
-    transform = build(name, values)
-    transform.set_random_seed(random.getrandbits(32))
-    inputs = {"image": sample.picture.pixels.copy()}  # some transforms write in place
-    moves = needs_outlines(name) and not isinstance(transform, BaseDropout | albumentations.PixelDropout)
-    if moves:
-        inputs["mask"] = _coordinates(sample.size)
-    if "BBox" in name:
-        boxes = np.array([instance.box for instance in sample.instances], np.float32).reshape(-1, 4)
-        inputs["bboxes"] = boxes / (sample.size * 2)
-    try:
-        result = transform(**inputs)
-    except Exception as error:  # Albumentations has no common base class for its errors
-        raise Fault(f"the recipe's step {name} failed ({error})", "Change the step's values.") from None
-    pixels = result["image"]
-    if pixels.ndim == 2 or pixels.shape[2] == 1:
-        pixels = cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
-    if pixels.shape[2] != 3:
-        raise Fault(f"the recipe's step {name} does not give an RGB picture", "Change the step's values.")
-    if isinstance(transform, BaseDropout):
-        return sample.repainted(pixels).hiding(transform.params["holes"].tolist())
-    return _follow(sample, Picture.of(pixels), result["mask"]) if moves else sample.repainted(pixels)
+class _Step(Step):
+    transform: Any
+
+    def draw(self, sample: Sample, random: Random, context: Context) -> int:
+        return random.getrandbits(32)
+
+    def apply(self, sample: Sample, drawn: int) -> Sample:
+        transform, name = self.transform, type(self.transform).__name__
+        transform.set_random_seed(drawn)
+        inputs = {"image": sample.image.copy()}  # some transforms write in place
+        moves = self.needs_outlines and not isinstance(transform, BaseDropout | albumentations.PixelDropout)
+        if moves:
+            inputs["mask"] = _coordinates(sample.size)
+        if "BBox" in name:
+            boxes = np.array([instance.box for instance in sample.instances], np.float32).reshape(-1, 4)
+            inputs["bboxes"] = boxes / (sample.size * 2)
+        try:
+            result = transform(**inputs)
+        except Exception as error:  # Albumentations has no common base class for its errors
+            raise Fault(f"the recipe's step {name} failed ({error})", "Change the step's values.") from None
+        pixels = result["image"]
+        if pixels.ndim == 2 or pixels.shape[2] == 1:
+            pixels = cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
+        if pixels.shape[2] != 3:
+            raise Fault(f"the recipe's step {name} does not give an RGB picture", "Change the step's values.")
+        if isinstance(transform, BaseDropout):
+            holes = shapely.box(*transform.params["holes"].reshape(-1, 4).T)
+            return sample.with_image(pixels).hiding(shapely.union_all(holes))
+        return _follow(sample, Picture.of(pixels), result["mask"]) if moves else sample.with_image(pixels)
+
+
+class _PixelStep(_Step):
+    needs_outlines = False
 
 
 def _coordinates(size: Size) -> np.ndarray:
@@ -124,7 +145,7 @@ def _follow(sample: Sample, picture: Picture, origins: np.ndarray) -> Sample:
     limits.check_size(*picture.size)
     matrix = _matrix_of(origins, sample.size)
     if matrix is not None:
-        moved = replace(sample, last_warp=None).warped(Warp(matrix, picture.size))
+        moved = sample.cropped().warped(Warp(matrix, picture.size))
         return replace(moved, picture=picture, last_warp=None)
     across, down, weight = cv2.split(origins)
     filled = weight < 0.999

@@ -98,7 +98,7 @@ def _sample(pixels: Pixels, matrix: Matrix, size: Size, border: int, black: int 
 
 
 @dataclass(frozen=True)
-class Blur:
+class Gaussian:
     kernel: int
     zoom: float = 1.0
 

@@ -2,104 +2,178 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain, pairwise
 from random import Random
 from typing import Any, NamedTuple
 
 from insugen import limits
-from insugen.errors import Fault
-from insugen.operators.builtin import Operator
+from insugen.dataset import Dataset
+from insugen.errors import Fault, UsageError, check_number, suggest
+from insugen.operators.context import Context, TrainingPhotos
 from insugen.operators.sample import Sample
+from insugen.operators.step import Step
 from insugen.operators.values import Value
+from insugen.outlines.outliner import Outliner
+
+_EMPTY_TILE = 0.1  # how often a tile without labels is drawn, against one with
 
 
 @dataclass(frozen=True)
-class Step:
-    name: str
-    operator: Operator
-    values: Mapping[str, Value]
-    p: float = 1.0
+class RecipeStep:
+    """A step as a recipe holds it: with values that are yet to be drawn, and its chance of running."""
 
-    def __call__(self, sample: Sample, random: Random) -> list[Sample]:
+    name: str
+    make: Callable[..., Step]  # from one of each of the values
+    values: Mapping[str, Value] = field(default_factory=dict)
+    p: float = 1.0
+    code: str = ""  # a digest of a user's own code, so that a run is not resumed with other code
+
+    def drawn(self, random: Random) -> Step:
+        # Sorted, so that the order in which a recipe lists its values does not change the draws.
+        return self.make(**{name: self.values[name].draw(random) for name in sorted(self.values)})
+
+    @cached_property
+    def example(self) -> Step:
+        return self.drawn(Random(0))
+
+    def __call__(self, sample: Sample, random: Random, context: Context) -> Sequence[Sample]:
         """One sample, or its tiles."""
         if self.p < 1 and random.random() >= self.p:
             return [sample]
-        # Sorted, so that the order in which a recipe lists its values does not change the draws.
-        values = {name: self.values[name].draw(random) for name in sorted(self.values)}
-        made = self.operator.apply(sample, random, **values)
-        return made if isinstance(made, list) else [made]
+        step = self.drawn(random)
+        made = step.apply(sample, step.draw(sample, random, context))
+        samples = made if isinstance(made, list | tuple) else [made]
+        if not samples or not all(isinstance(one, Sample) for one in samples):
+            raise UsageError(
+                f"The step {self.name} returned a {type(made).__name__}, but must return a Sample, "
+                "such as sample.with_image(image)."
+            )
+        return samples  # type: ignore[return-value]
 
     def describe(self) -> dict[str, Any]:
         values = {name: value.describe() for name, value in self.values.items()}
-        return {
-            self.name: {name: value for name, value in values.items() if value is not None} | {"p": self.p}
-        }
+        return {self.name: {name: v for name, v in values.items() if v is not None} | {"p": self.p}}
 
 
 @dataclass(frozen=True)
 class Variant:
     name: str
-    steps: tuple[Step, ...] = ()
+    steps: tuple[RecipeStep, ...] = ()
     copies: int = 1
     p: float = 1.0
+    splits: tuple[str, ...] = ()  # if it is for only some of the recipe's
+    with_class: tuple[str, ...] = ()  # if it is only for photos that have one of these classes
 
     def tags(self) -> list[str]:
         """What each copy adds to a file's name."""
         return [self.name] if self.copies == 1 else [f"{self.name}-{n + 1}" for n in range(self.copies)]
 
+    def suits(self, sample: Sample) -> bool:
+        return not self.with_class or any(i.label in self.with_class for i in sample.instances)
 
-def _chained(steps: Sequence[Step], sample: Sample, random: Random) -> Iterator[tuple[str, Sample]]:
-    """Each result, with what its tile adds to the name. Tiles are finished one at a time."""
-    if not steps:
-        yield "", sample
-        return
-    made = steps[0](sample, random)
-    for number, one in enumerate(made, 1):
-        for place, result in _chained(steps[1:], one, random):
-            yield f"__tile{number}" * (len(made) > 1) + place, result
+    def describe(self) -> dict[str, Any]:
+        limited = {"splits": list(self.splits), "with_class": list(self.with_class)}
+        steps = [step.describe() for step in self.steps]
+        return {"copies": self.copies, "p": self.p, "steps": steps} | {k: v for k, v in limited.items() if v}
+
+
+ORIGINAL = Variant("original")
 
 
 class Copy(NamedTuple):
     variant: str
     tag: str
     sample: Sample
+    lost: int  # labels that left the frame or were hidden. The last tile counts those that no tile has.
 
-
-ORIGINAL = Variant("original")
+    @property
+    def expected(self) -> int:
+        return len(self.sample.instances) + self.lost
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """What `load_recipe` returns."""
+
     name: str
-    variants: tuple[Variant, ...]
+    variants: tuple[Variant, ...] = field(repr=False)
     splits: tuple[str, ...] = ("train",)
+    context: Context | None = field(default=None, compare=False, repr=False)
+
+    def apply(self, sample: Sample, seed: int = 0) -> list[Sample]:
+        """Every variant of the sample, each with its `name`. The same seed draws the same values."""
+        if not isinstance(sample, Sample):
+            kind = type(sample).__name__
+            raise UsageError(f"apply takes an insugen.Sample(image, instances), not a {kind}.")
+        check_number("seed", seed, -(2**63), 2**64)
+        copies = _copies(self.variants, sample, seed, self._context(sample, "train", ""))
+        return [replace(copy.sample, name=copy.tag) for copy in copies]
+
+    def expand(self, sample: Sample, split: str | None, seed: int, photo: str) -> Iterator[Copy]:
+        """The copies of a dataset's photo, one at a time."""
+        return _copies(self.variants_for(split), sample, seed, self._context(sample, split, photo))
+
+    def for_epoch(self, sample: Sample, split: str | None, seed: int, photo: str, epoch: int) -> Sample:
+        """One copy, or one tile of it. Epochs take a photo's copies in turn, each time with new values."""
+        variants = [variant for variant in self.variants_for(split) if variant.suits(sample)] or [ORIGINAL]
+        copies = [variant for variant in variants for _ in range(variant.copies)]
+        variant = copies[(Random(photo).randrange(len(copies)) + epoch) % len(copies)]
+        random = Random(f"{seed}/{photo}/{epoch}")
+        steps = variant.steps if random.random() < variant.p else ()
+        [(_, result)] = _run(steps, sample, random, self._context(sample, split, photo), _one_tile)
+        return result
+
+    def for_dataset(self, dataset: Dataset, outliner: Outliner) -> Recipe:
+        """The recipe with a context for its steps. The dataset's photos must have their splits."""
+        photos = [photo for photo in dataset.photos if photo.split == "train"]
+        needed = any(step.needs_photos for step in self._steps())
+        training = TrainingPhotos(outliner.ahead(photos) if needed else (), outliner)
+        classes = self.classes(dataset.classes, outliner.strings)
+        for name in (name for variant in self.variants for name in variant.with_class):
+            if name not in classes:
+                raise UsageError(f"with_class: the dataset has no '{name}'. {suggest(name, classes)}")
+        return replace(self, context=Context(classes, outliner.strings, training))
+
+    def using(self, prepared: Mapping[str, Callable[[], Sample]]) -> Recipe:
+        """Its steps take these training photos, by their `source`, from memory and not from their files."""
+        if not self.context:
+            return self
+        return replace(self, context=replace(self.context, training=self.context.training.using(prepared)))
+
+    def classes(self, classes: Sequence[str], strings: Sequence[str]) -> tuple[str, ...]:
+        """A dataset's classes, followed by those that the steps add."""
+        context = Context(tuple(classes), tuple(strings))
+        added = (name for step in self._steps() for name in step.added_classes(context))
+        return tuple(dict.fromkeys([*classes, *added]))
+
+    def _context(self, sample: Sample, split: str | None, photo: str) -> Context:
+        if self.context:
+            return replace(self.context, source=photo, split=split)
+        classes = tuple(dict.fromkeys(instance.label for instance in sample.instances))
+        strings = tuple(name for name in classes if "insulator" in name.casefold())
+        return Context(classes, strings, source=photo, split=split)
 
     def variants_for(self, split: str | None) -> tuple[Variant, ...]:
         """Photos of the splits that the recipe does not expand pass through as they are."""
-        return self.variants if split in self.splits else (ORIGINAL,)
+        variants = self.variants if split in self.splits else ()
+        return tuple(v for v in variants if not v.splits or split in v.splits) or (ORIGINAL,)
+
+    def _steps(self, variants: Sequence[Variant] | None = None) -> Iterator[Step]:
+        return (step.example for variant in variants or self.variants for step in variant.steps)
 
     def count(self, split: str | None) -> int:
         return sum(variant.copies for variant in self.variants_for(split))
 
     def needs_outlines(self, split: str | None) -> bool:
-        return any(step.operator.needs_outlines for v in self.variants_for(split) for step in v.steps)
+        return any(step.needs_outlines for step in self._steps(self.variants_for(split)))
 
-    def expand(self, sample: Sample, split: str | None, seed: int, photo: str) -> Iterator[Copy]:
-        """Each copy draws from (seed, photo, variant) alone, so no other photo or variant affects it."""
-        made = 0
-        for variant in self.variants_for(split):
-            for number, tag in enumerate(variant.tags()):
-                random = Random(f"{seed}/{photo}/{variant.name}/{number}")
-                if variant.p < 1 and random.random() >= variant.p:
-                    continue
-                for place, result in _chained(variant.steps, sample, random):
-                    if (made := made + 1) > limits.OUTPUTS_PER_PHOTO:
-                        raise Fault(
-                            f"the recipe makes over {limits.OUTPUTS_PER_PHOTO:,} tiles of it",
-                            "Use larger tiles.",
-                        )
-                    yield Copy(variant.name, tag + place, result)
+    @property
+    def reducible(self) -> bool:
+        """Whether a reduced copy can stand in for each photo."""
+        return all(step.reducible for step in self._steps())
 
     def tile_size(self) -> float | None:
         """The side of the tiles that the recipe cuts, if it does."""
@@ -108,13 +182,56 @@ class Recipe:
 
     def describe(self) -> dict[str, Any]:
         """The recipe in the shape of its file, with every default filled in."""
+        own = {f"{step.name} {step.code}": 0 for v in self.variants for step in v.steps if step.code}
         return {
             "splits": list(self.splits),
-            "variants": {
-                v.name: {"copies": v.copies, "p": v.p, "steps": [step.describe() for step in v.steps]}
-                for v in self.variants
-            },
-        }
+            "variants": {variant.name: variant.describe() for variant in self.variants},
+        } | ({"description": f"Digests of the code of own steps: {', '.join(own)}"} if own else {})
 
 
 NO_RECIPE = Recipe("none", (ORIGINAL,), ())
+
+_Tiles = list[tuple[str, Sample]]  # each with what it adds to the name
+
+
+def _copies(variants: Sequence[Variant], sample: Sample, seed: int, context: Context) -> Iterator[Copy]:
+    """Each copy draws from (seed, photo, variant) alone, so no other photo or variant affects it."""
+    sample, made, most = sample.numbered(), 0, limits.OUTPUTS_PER_PHOTO
+    for variant in variants:
+        for number, tag in enumerate(variant.tags() if variant.suits(sample) else ()):
+            random = Random(f"{seed}/{context.source}/{variant.name}/{number}")
+            if variant.p < 1 and random.random() >= variant.p:
+                continue
+            unseen = {instance.number for instance in sample.instances}
+            results = _run(variant.steps, sample, random, context, _every_tile)
+            for current, following in pairwise(chain(results, [None])):
+                if (made := made + 1) > most:
+                    raise Fault(f"the recipe makes over {most:,} tiles of it", "Use larger tiles.")
+                assert current
+                place, result = current
+                unseen -= {instance.number for instance in result.instances}
+                yield Copy(variant.name, tag + place, result, 0 if following else len(unseen))
+
+
+def _every_tile(made: Sequence[Sample], random: Random) -> _Tiles:
+    return [(f"__tile{number}" if len(made) > 1 else "", one) for number, one in enumerate(made, 1)]
+
+
+def _one_tile(made: Sequence[Sample], random: Random) -> _Tiles:
+    return [("", random.choices(made, [1 if one.instances else _EMPTY_TILE for one in made])[0])]
+
+
+def _run(
+    steps: Sequence[RecipeStep],
+    sample: Sample,
+    random: Random,
+    context: Context,
+    choose: Callable[[Sequence[Sample], Random], _Tiles],
+) -> Iterator[tuple[str, Sample]]:
+    """The one interpreter of a chain of steps. Tiles are finished one at a time."""
+    if not steps:
+        yield "", sample
+        return
+    for place, tile in choose(steps[0](sample, random, context), random):
+        for rest, result in _run(steps[1:], tile, random, context, choose):
+            yield place + rest, result

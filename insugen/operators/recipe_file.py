@@ -1,25 +1,30 @@
-"""Recipes from YAML. The parser's nodes are read directly, since they know their line."""
+"""Recipes from YAML and from dicts. The parser's nodes are read directly, since they know their line."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
-from importlib import resources
+from dataclasses import replace
+from importlib import import_module, resources
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import Any, TypeAlias
 
+import numpy as np
 import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from insugen import limits
 from insugen.dataset import SPLITS, split_named
 from insugen.errors import Fault, UsageError, suggest
-from insugen.operators.builtin import OPERATORS, Operator
-from insugen.operators.recipe import NO_RECIPE, Recipe, Step, Variant
-from insugen.operators.values import Choice, Number, Parameter, Range, Value
+from insugen.operators.definitions import define
+from insugen.operators.recipe import NO_RECIPE, Recipe, RecipeStep, Variant
+from insugen.operators.step import find_step
+from insugen.operators.values import Accepted, Anything, Choice, Number, Range, Several, Value, Word
 from insugen.textfiles import read_text, yaml_fault
+
+RecipeSource: TypeAlias = str | Path | Mapping[str, Any] | Recipe
 
 _PROBABILITY = Number(0, 1)
 _COPIES = Number(1, limits.OUTPUTS_PER_PHOTO, step=1)
@@ -33,23 +38,49 @@ def built_in() -> dict[str, str]:
     return {f.name.removesuffix(".yaml"): f.read_text("utf-8") for f in files if f.name.endswith(".yaml")}
 
 
-def load_recipe(recipe: str | Path | Recipe | None) -> Recipe:
-    """A built-in recipe by its name, or a recipe file by its path."""
+def load_recipe(recipe: RecipeSource | None) -> Recipe:
+    """A built-in recipe by its name, a recipe file by its path, or a dict in the shape of such a file.
+
+    In a dict, a step may also be a function or a subclass of `Step`, or an object of one.
+    """
     if recipe is None or recipe == "none":
         return NO_RECIPE
     if isinstance(recipe, Recipe):
         return recipe
+    if isinstance(recipe, Mapping):
+        try:
+            return _recipe("dict", _node(recipe))
+        except Fault as fault:
+            raise UsageError(str(fault.problem("recipe", "The recipe"))) from None
+    if not isinstance(recipe, str | Path):
+        raise UsageError(f"A recipe is a name, a path or a dict, not a {type(recipe).__name__}.")
     texts, path = built_in(), Path(recipe).expanduser()
     if recipe not in texts and not path.is_file():
         raise UsageError(
             f"'{recipe}' is neither a recipe file nor a built-in recipe. {suggest(path.stem, texts)}"
         )
     try:
-        return _parse(
-            path.name, texts[str(recipe)] if recipe in texts else read_text(path, limits.YAML_BYTES)
-        )
+        text = texts[str(recipe)] if recipe in texts else read_text(path, limits.YAML_BYTES)
+        return _recipe(path.name, _compose(text))
     except Fault as fault:
         raise UsageError(str(fault.problem("recipe", str(recipe)))) from None
+
+
+def _node(value: Any) -> Node:
+    """A Python value as the YAML parser would give it, so that one reader serves both."""
+    if isinstance(value, Mapping):
+        return MappingNode("map", [(_node(key), _node(item)) for key, item in value.items()])
+    if isinstance(value, list | tuple):
+        return SequenceNode("seq", list(map(_node, value)))
+    if isinstance(value, np.ndarray | np.generic):
+        return _node(value.tolist())
+    if isinstance(value, str | int | float | None):
+        return yaml.representer.SafeRepresenter().represent_data(value)
+    return _Object("object", value)
+
+
+class _Object(ScalarNode):
+    """Holds a step itself. No YAML text gives one."""
 
 
 @contextmanager
@@ -58,7 +89,9 @@ def _at(node: Node, place: str) -> Iterator[None]:
     try:
         yield
     except Fault as fault:
-        fault.place = fault.place or f"line {node.start_mark.line + 1}" + (f" ({place})" if place else "")
+        if node.start_mark:
+            place = f"line {node.start_mark.line + 1}" + (f" ({place})" if place else "")
+        fault.place = fault.place or place
         raise
 
 
@@ -69,7 +102,14 @@ def _is_empty(node: Node) -> bool:
 def _text(node: Node) -> str:
     if not isinstance(node, ScalarNode):
         raise Fault("one value is expected here, not a list or a mapping")
+    if isinstance(node, _Object):
+        return getattr(node.value, "__name__", type(node.value).__name__)
     return str(node.value)
+
+
+def _items(node: Node) -> list[Node]:
+    """One value stands for a list of it."""
+    return node.value if isinstance(node, SequenceNode) else [node]
 
 
 def _entries(node: Node, place: str, allowed: Collection[str] | None = None) -> dict[str, Node]:
@@ -98,32 +138,36 @@ def _setting(entries: dict[str, Node], name: str, number: Number, place: str) ->
         return number.parse(_text(entries.pop(name)))
 
 
-def _parse(name: str, text: str) -> Recipe:
+def _compose(text: str) -> Node | None:
     try:
         # YAML forbids tabs after a colon or at the end of a line, and the no-break spaces of web pages.
-        root = yaml.compose(re.sub(r"(?<=\S)[ \t]*\t|\xa0", " ", text), yaml.SafeLoader)
+        return yaml.compose(re.sub(r"(?<=\S)[ \t]*\t|\xa0", " ", text), yaml.SafeLoader)
     except (yaml.YAMLError, RecursionError) as error:
         raise yaml_fault(error) from None
+
+
+def _recipe(name: str, root: Node | None) -> Recipe:
     entries = {} if root is None else _entries(root, "", ("splits", "variants", "name", "description"))
     named = _entries(entries["variants"], "variants") if "variants" in entries else {}
     if not named:
         raise Fault("the recipe has no variants", "See `insugen recipes robust` for an example.")
+    splits = _splits(entries["splits"]) if "splits" in entries else ("train",)
     variants, tags = [], set[str]()
     for variant_name, node in named.items():
         with _at(node, f"variant '{variant_name}'"):
-            variants.append(_variant(variant_name, node))
+            variants.append(_variant(variant_name, node, splits))
             new_tags = {tag.casefold() for tag in variants[-1].tags()}
             if tags & new_tags:
                 raise Fault("its files would have the same names as another variant's", "Rename it.")
             tags |= new_tags
             if len(tags) > limits.OUTPUTS_PER_PHOTO:
                 raise Fault(f"the recipe makes over {limits.OUTPUTS_PER_PHOTO:,} copies of each photo")
-    return Recipe(name, tuple(variants), _splits(entries["splits"]) if "splits" in entries else ("train",))
+    return Recipe(name, tuple(variants), splits)
 
 
 def _splits(node: Node) -> tuple[str, ...]:
     found = set[str | None]()
-    for item in node.value if isinstance(node, SequenceNode) else [node]:
+    for item in _items(node):
         with _at(item, "splits"):
             name = _text(item)
             if name != "all" and not split_named(name):
@@ -132,16 +176,15 @@ def _splits(node: Node) -> tuple[str, ...]:
     return tuple(split for split in SPLITS if split in found)
 
 
-def _variant(name: str, node: Node) -> Variant:
+def _variant(name: str, node: Node, splits: tuple[str, ...]) -> Variant:
     place = f"variant '{name}'"
     if not _VARIANT_NAME.fullmatch(name):
         raise Fault(
             "the name cannot be part of a file name",
             "Start with a letter or digit, and use up to 40 of those, '.', '+', '-' or single '_'.",
         )
-    entries = (
-        _entries(node, place, ("steps", "copies", "p")) if isinstance(node, MappingNode) else {"steps": node}
-    )
+    allowed = ("steps", "copies", "p", "splits", "with_class")
+    entries = _entries(node, place, allowed) if isinstance(node, MappingNode) else {"steps": node}
     chain = entries.get("steps")
     if chain is not None and not _is_empty(chain) and not isinstance(chain, SequenceNode):
         raise Fault("the steps are not a list", "Put each on its own line, after '- '.")
@@ -152,65 +195,80 @@ def _variant(name: str, node: Node) -> Variant:
     if sum(step.name == "tile" for step in steps) > 1:
         raise Fault("the variant tiles twice", "Keep one tile step.")
     copies = int(_setting(entries, "copies", _COPIES, place))
-    return Variant(name, steps, copies, _setting(entries, "p", _PROBABILITY, place))
+    classes = tuple(map(_text, _items(entries["with_class"]))) if "with_class" in entries else ()
+    variant = Variant(name, steps, copies, _setting(entries, "p", _PROBABILITY, place), with_class=classes)
+    if "splits" in entries:
+        own = _splits(entries["splits"])
+        if not own or set(own) - set(splits):
+            raise Fault("its splits must be some of the recipe's", "Add them to the recipe's own 'splits'.")
+        return replace(variant, splits=own)
+    # Stated here, so that it holds where a command applies the recipe to another split.
+    return replace(variant, splits=splits) if any(step.example.synthetic for step in steps) else variant
 
 
-def _step(node: Node, place: str) -> Step:
+def _step(node: Node, place: str) -> RecipeStep:
     with _at(node, place):
+        entries = {} if isinstance(node, ScalarNode) else _entries(node, place)
+        settings = {"p": entries.pop("p")} if "p" in entries else {}
         if isinstance(node, ScalarNode):
-            name, given = _text(node), dict[str, Node]()
+            key, given = node, None
+        elif len(entries) == 1:
+            [(key, given)] = [pair for pair in node.value if pair[0].value != "p"]
         else:
-            name, given = _name_and_values(_entries(node, place), place)
-        p = _setting(given, "p", _PROBABILITY, place)
-        if name not in OPERATORS:
-            return _albumentations_step(name, given, p, place)
-        operator = OPERATORS[name]
-        values = dict(operator.defaults)
-        for key, value in given.items():
-            with _at(value, f"{place}, {key}"):
-                if key not in operator.parameters:
-                    raise Fault(f"{name} has no parameter '{key}'", suggest(key, [*operator.parameters, "p"]))
-                values[key] = _value(value, operator.parameters[key], place)
-        if missing := [key for key in operator.parameters if key not in values]:
+            raise Fault(
+                f"a step has one name, but this one has {len(entries)}",
+                "Write it as '- rotate: {angle: 30, p: 0.5}'.",
+            )
+        name = _text(key)
+        own = key.value if isinstance(key, _Object) else find_step(name)
+        definition = define(own) if own else _albumentations().define(name)
+        if given is not None and not _is_empty(given):
+            is_first_value = _drawn(given) or not isinstance(given, MappingNode)
+            if own and definition.parameters and is_first_value:
+                entries = {next(iter(definition.parameters)): given}
+            else:
+                entries = _entries(given, place)
+            if settings and "p" in entries:
+                raise Fault("'p' is given twice", "Remove one.")
+            settings |= entries
+        p = _setting(settings, "p", _PROBABILITY, place)
+        values = dict(definition.defaults)
+        for setting, value in settings.items():
+            with _at(value, f"{place}, {setting}"):
+                if setting not in definition.parameters:
+                    raise Fault(
+                        f"{name} has no parameter '{setting}'",
+                        suggest(setting, [*definition.parameters, "p"]),
+                    )
+                values[setting] = _value(value, definition.parameters[setting], place)
+        if missing := [setting for setting in definition.required if setting not in values]:
             raise Fault(f"{name} needs '{missing[0]}'")
-        return Step(name, operator, values, p)
+        # Try every option and both ends of every range now, not part-way through a run.
+        tried = {k: v.options if isinstance(v, Choice) else (v.low, v.high) for k, v in values.items()}
+        for index in range(max(map(len, tried.values()), default=1)):
+            definition.make(**{k: options[index % len(options)] for k, options in tried.items()})
+        return RecipeStep(name, definition.make, values, p, definition.code)
 
 
-def _name_and_values(entries: dict[str, Node], place: str) -> tuple[str, dict[str, Node]]:
-    beside = {"p": entries.pop("p")} if "p" in entries else {}
-    if len(entries) != 1:
-        raise Fault(
-            f"a step has one name, but this one has {len(entries)}",
-            "Write it as '- rotate: {angle: 30, p: 0.5}'.",
-        )
-    [(name, node)] = entries.items()
-    if _is_empty(node):
-        return name, beside
-    if (
-        name in OPERATORS
-        and OPERATORS[name].parameters
-        and (_drawn(node) or not isinstance(node, MappingNode))
-    ):
-        return name, {next(iter(OPERATORS[name].parameters)): node} | beside
-    given = _entries(node, place)
-    if beside and "p" in given:
-        raise Fault("'p' is given twice", "Remove one.")
-    return name, given | beside
+def _albumentations() -> ModuleType:
+    return import_module("insugen.operators.albumentations_step")
 
 
 def _drawn(node: Node) -> bool:
     return isinstance(node, MappingNode) and any(key.value in ("choice", "range") for key, _ in node.value)
 
 
-def _value(node: Node, parameter: Parameter | None, place: str) -> Value:
-    """Without a `parameter` the value is for Albumentations, and lists are passed on as they are."""
-
+def _value(node: Node, accepted: Accepted, place: str) -> Value:
     def parse(item: Node) -> Any:
-        return parameter.parse(_text(item)) if parameter else _plain(item, depth=3)
+        if isinstance(accepted, Anything):
+            return _plain(item, depth=3)
+        if isinstance(accepted, Several):
+            return tuple(accepted.each.parse(_text(one)) for one in _items(item))
+        return accepted.parse(_text(item))
 
-    if parameter and isinstance(node, SequenceNode):
+    if isinstance(accepted, Number | Word) and isinstance(node, SequenceNode):
         raise Fault("a bare list may mean a choice or a range", "Write {choice: [a, b]} or {range: [a, b]}.")
-    if not _drawn(node) and not (parameter and isinstance(node, MappingNode)):
+    if not _drawn(node) and (isinstance(accepted, Anything) or not isinstance(node, MappingNode)):
         return Choice((parse(node),))
     entries = _entries(node, place, ("choice", "range"))
     kind, items = next(iter(entries.items()), ("", node))
@@ -219,14 +277,11 @@ def _value(node: Node, parameter: Parameter | None, place: str) -> Value:
     options = tuple(parse(item) for item in items.value)
     if kind == "choice":
         return Choice(options)
-    if (
-        len(options) != 2
-        or not all(isinstance(end, int | float) for end in options)
-        or options[0] > options[1]
-    ):
+    low, high = options[0], options[-1]
+    if len(options) != 2 or not all(isinstance(end, int | float) for end in options) or low > high:
         raise Fault("a range is two numbers, the lower first")
-    whole = all(isinstance(end, int) for end in options)
-    return Range(options[0], options[1], parameter.step if isinstance(parameter, Number) else int(whole))
+    whole = isinstance(accepted, Anything) and accepted.whole and isinstance(low + high, int)
+    return Range(low, high, accepted.step if isinstance(accepted, Number) else int(whole))
 
 
 def _plain(node: Node, depth: int) -> Any:
@@ -243,27 +298,3 @@ def _plain(node: Node, depth: int) -> Any:
 
 
 _TYPED = (":int", ":float", ":bool", ":null")
-
-
-def _albumentations_step(name: str, given: dict[str, Node], p: float, place: str) -> Step:
-    from insugen.operators import albumentations_step as library
-
-    if name not in library.TRANSFORMS:
-        names = [*OPERATORS, *library.TRANSFORMS] if name[:1].islower() else [*library.TRANSFORMS, *OPERATORS]
-        raise Fault(f"'{name}' is neither an operator nor an Albumentations transform", suggest(name, names))
-    library.check_name(name)
-    values = {}
-    for key, node in given.items():
-        with _at(node, f"{place}, {key}"):
-            library.check_parameter(name, key)
-            values[key] = _value(node, None, place)
-    # Try every option and both ends of every range now, not part-way through a run.
-    tried = {key: v.options if isinstance(v, Choice) else (v.low, v.high) for key, v in values.items()}
-    for index in range(max(map(len, tried.values()), default=1)):
-        library.build(name, {key: options[index % len(options)] for key, options in tried.items()})
-    return Step(
-        name,
-        Operator(partial(library.apply, name), needs_outlines=library.needs_outlines(name), zooms=False),
-        values,
-        p,
-    )

@@ -1,8 +1,8 @@
-"""A picture with its labels, on its way through a chain of transforms."""
+"""A picture with its labels, on its way through a chain of steps."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import cv2
@@ -10,29 +10,104 @@ import numpy as np
 import shapely
 
 from insugen import geometry, limits
-from insugen.dataset import Instance
-from insugen.geometry import Box, Matrix, Outline, Size
+from insugen.arrays import check_image, check_instances
+from insugen.dataset import Instance, Photo
+from insugen.errors import Fault
+from insugen.geometry import Matrix, Outline, Size
 from insugen.images import Pixels
 from insugen.operators import labels
 from insugen.operators.effects import Effect, Warp
-from insugen.operators.picture import DerivedPicture, Picture
+from insugen.operators.picture import DerivedPicture, Picture, StoredPicture
+from insugen.outlines.outliner import Outliner
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False, eq=False)
 class Sample:
+    """A picture and the objects in it. Its methods return new samples, and leave this one as it is.
+
+    Attributes:
+        picture: the pixels, computed when `image` is first read.
+        instances: the objects, in this picture's pixels.
+        matrix: (2, 3), from the source photo to this picture; None after a distortion.
+        holes: the region that steps have hidden so far.
+        last_warp: the sample before the last warp, and that warp, while another can fold into it.
+        zoom: under 1 where a reduced copy stands in for the photo. Lengths in recipes shrink with it.
+        name: which of a recipe's outputs this is, such as "turned-2".
+    """
+
     picture: Picture
     instances: tuple[Instance, ...]
-    # From the source photo to this picture; None after a distortion that no matrix describes.
-    matrix: Matrix | None = field(default_factory=lambda: geometry.IDENTITY)
-    holes: Outline | None = None  # what cutouts have hidden so far
-    last_warp: tuple[Sample, Warp] | None = None  # set while a further warp can fold into it
-    zoom: float = (
-        1.0  # under 1 where a reduced copy stands in for the photo: lengths in recipes shrink with it
-    )
+    matrix: Matrix | None
+    holes: Outline | None = field(repr=False)
+    last_warp: tuple[Sample, Warp] | None = field(repr=False)
+    zoom: float
+    name: str
+
+    def __init__(
+        self,
+        image: Pixels | Picture | None = None,
+        instances: Iterable[Instance] = (),
+        *,
+        picture: Picture | None = None,
+        matrix: Matrix | None = geometry.IDENTITY,
+        holes: Outline | None = None,
+        last_warp: tuple[Sample, Warp] | None = None,
+        zoom: float = 1.0,
+        name: str = "",
+    ) -> None:
+        """`image` is a uint8 RGB array of height x width x 3. It is not copied, and never changed."""
+        if isinstance(image, Picture):
+            picture, last_warp = image, None
+        elif image is not None or picture is None:
+            picture, last_warp = Picture.of(check_image(image)), None
+            instances = check_instances(instances, picture.size)
+        vars(self).update(picture=picture, instances=tuple(instances), matrix=matrix, holes=holes)
+        vars(self).update(last_warp=last_warp, zoom=zoom, name=name)
+
+    @staticmethod
+    def of(photo: Photo, outliner: Outliner | None = None) -> Sample:
+        """A dataset's photo. It is decoded only once an outline or a step needs its pixels."""
+        picture = StoredPicture(photo.read())
+        if picture.size != photo.size:
+            raise Fault("the photo changed after its labels were read", "Run the command again.")
+        instances = outliner(photo.instances, lambda: picture.pixels) if outliner else photo.instances
+        return Sample(picture, instances)
+
+    @property
+    def image(self) -> Pixels:
+        """uint8 RGB, height x width x 3. Samples may share it, so it is read-only: copy it to draw on it."""
+        view = self.picture.pixels.view()
+        view.flags.writeable = False
+        return view
 
     @property
     def size(self) -> Size:
+        """Width and height."""
         return self.picture.size
+
+    def with_image(self, image: Pixels) -> Sample:
+        """The same objects on other pixels of the same size."""
+        picture = Picture.of(check_image(image, self.size))
+        return replace(self, picture=picture, last_warp=None)
+
+    def with_instances(self, instances: Iterable[Instance]) -> Sample:
+        """The same pixels with other labels."""
+        return replace(self, instances=check_instances(instances, self.size), last_warp=None)
+
+    def hiding(self, region: Outline) -> Sample:
+        """Without the objects that this shapely region, with those hidden earlier, all but covers."""
+        holes = shapely.union_all([self.holes, region])
+        visible = tuple(instance for instance in self.instances if not labels.is_hidden(instance, holes))
+        return replace(self, instances=visible, holes=holes, last_warp=None)
+
+    def adding(self, instances: Iterable[Instance]) -> Sample:
+        """With objects that were drawn on top. Earlier ones that they all but cover lose their labels."""
+        added = check_instances(instances, self.size)
+        region = shapely.union_all([geometry.valid(instance.polygon) for instance in added])
+        under = self.hiding(region)
+        return replace(
+            under, instances=under.instances + added, holes=shapely.difference(under.holes, region)
+        )
 
     def warped(self, warp: Warp) -> Sample:
         """Warps in a row fold into one, so pixels are resampled and labels are cut only once."""
@@ -43,15 +118,30 @@ class Sample:
             warp = earlier.then(warp)
         unchanged = warp.size == start.size and np.abs(warp.matrix - geometry.IDENTITY).max() < 1e-9
         return Sample(
-            start.picture
+            picture=start.picture
             if unchanged
             else DerivedPicture(start.picture, replace(warp, rough=self.zoom < 1), warp.size),
-            labels.move_all(start.instances, warp),
-            None if start.matrix is None else geometry.compose(start.matrix, warp.matrix),
-            None if start.holes is None else geometry.move_outline(start.holes, warp.matrix),
-            (start, warp),
-            self.zoom,
+            instances=labels.move_all(start.instances, warp),
+            matrix=None if start.matrix is None else geometry.compose(start.matrix, warp.matrix),
+            holes=None if start.holes is None else geometry.move_outline(start.holes, warp.matrix),
+            last_warp=(start, warp),
+            zoom=self.zoom,
         )
+
+    def cropped(self) -> Sample:
+        """Without what lies outside the frame, which a further warp would otherwise bring back."""
+        return replace(self, last_warp=None)
+
+    def numbered(self) -> Sample:
+        """With each object's `number` set to its place, by which it is known after any step."""
+        if not self.last_warp:
+            return replace(self, instances=tuple(replace(i, number=n) for n, i in enumerate(self.instances)))
+        start, warp = self.last_warp
+        start = start.numbered()
+        return replace(self, instances=labels.move_all(start.instances, warp), last_warp=(start, warp))
+
+    def filtered(self, effect: Effect) -> Sample:
+        return replace(self, picture=DerivedPicture(self.picture, effect, self.size), last_warp=None)
 
     def reduced(self, zoom: float) -> Sample:
         """A smaller stand-in, on which a recipe gives about what it would give on this one, sooner."""
@@ -59,18 +149,6 @@ class Sample:
             return self
         width, height = (max(1, round(side * zoom)) for side in self.size)
         scaling = geometry.scaling(width / self.size[0], height / self.size[1])
-        small = replace(self, last_warp=None).warped(Warp(scaling, (width, height)))
+        small = self.cropped().warped(Warp(scaling, (width, height)))
         pixels = cv2.resize(self.picture.coarse(zoom), (width, height), interpolation=cv2.INTER_AREA)
-        return replace(small.repainted(pixels), zoom=self.zoom * zoom)
-
-    def filtered(self, effect: Effect) -> Sample:
-        return replace(self, picture=DerivedPicture(self.picture, effect, self.size), last_warp=None)
-
-    def repainted(self, pixels: Pixels) -> Sample:
-        return replace(self, picture=Picture.of(pixels), last_warp=None)
-
-    def hiding(self, boxes: Sequence[Box]) -> Sample:
-        """Without the objects that these boxes, with earlier ones, all but cover."""
-        holes = shapely.union_all([self.holes, *(shapely.box(*box) for box in boxes)])
-        visible = tuple(instance for instance in self.instances if not labels.is_hidden(instance, holes))
-        return replace(self, instances=visible, holes=holes, last_warp=None)
+        return replace(small.with_image(pixels), zoom=self.zoom * zoom)

@@ -1,4 +1,4 @@
-"""The values that a recipe may give an operator: fixed, a choice or a range."""
+"""The values that a recipe may give a step: fixed, a choice or a range."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ Value: TypeAlias = Choice | Range
 
 @dataclass(frozen=True)
 class Number:
-    """A numeric parameter. `step` is 1 for whole numbers and 2 for odd ones."""
+    """A number within limits. `step` is 1 for whole numbers and 2 for odd ones."""
 
     low: float
     high: float
@@ -64,12 +64,28 @@ class Number:
 
 @dataclass(frozen=True)
 class Word:
-    options: tuple[str, ...]
+    """One of the options, or without options any text, such as a class's name."""
+
+    options: tuple[str, ...] = ()
 
     def parse(self, text: str) -> str:
-        if text not in self.options:
+        if self.options and text not in self.options:
             raise Fault(f"'{text}' is not valid here", suggest(text, self.options))
         return text
 
 
-Parameter: TypeAlias = Number | Word
+@dataclass(frozen=True)
+class Several:
+    """A list of values, all of which the step gets as a tuple. One value stands for a list of it."""
+
+    each: Number | Word
+
+
+@dataclass(frozen=True)
+class Anything:
+    """Whatever YAML holds. A range gives whole numbers if the parameter takes no others."""
+
+    whole: bool = False
+
+
+Accepted: TypeAlias = Number | Word | Several | Anything

@@ -40,9 +40,10 @@ _PROMPTS = np.array([[0.2], [0.5], [0.8]])  # along the fitted axis
 class Sam:
     """The model is loaded once, and only if a photo is not in the cache."""
 
-    def __init__(self, model: str | Path) -> None:
+    def __init__(self, model: str | Path, device: str | None = None) -> None:
         folder = Path(model).expanduser()
         self._model = str(folder if folder.is_dir() else model)
+        self._device = device
         digest = xxhash.xxh3_64()
         for weights in sorted(folder.glob("*.safetensors")):
             digest.update(weights.read_bytes())
@@ -54,7 +55,7 @@ class Sam:
         require_extra("sam", "--outline sam", "torch", "transformers")
         from insugen.outlines.segmenter import Segmenter
 
-        return Segmenter(self._model)
+        return Segmenter(self._model, self._device)
 
     def outlined(self, photos: Sequence[Photo], strings: Sequence[str]) -> list[Photo]:
         done, waiting = list(photos), []

@@ -28,10 +28,10 @@ class RawMask(NamedTuple):
 
 
 class Segmenter:
-    def __init__(self, model: str) -> None:
+    def __init__(self, model: str, device: str | None = None) -> None:
         transformers.logging.set_verbosity_error()  # the checkpoint also holds the video model's weights
         transformers.logging.disable_progress_bar()
-        self._device = best_device()
+        self._device = torch.device(device) if device else best_device()
         try:
             network: Any = transformers.Sam2Model.from_pretrained(
                 model, use_safetensors=True, output_loading_info=True

@@ -17,8 +17,7 @@ from insugen.errors import UNREADABLE, Fault, Problem, UsageError, counted, list
 from insugen.operators.picture import StoredPicture
 from insugen.operators.sample import Sample
 from insugen.options import Options
-from insugen.outlines.recovery import with_outlines
-from insugen.outlines.sam import Sam
+from insugen.outlines.outliner import Outliner
 from insugen.parallel import jobs_for, parallel_map
 from insugen.scoring.evaluation import Evaluation
 from insugen.scoring.metrics import Case, average_precisions
@@ -63,8 +62,8 @@ class DetectionScorer:
 
     def evaluation(self) -> Evaluation:
         photos, options, notes = self._photos, self._options, []
-        if self._needs_outlines and options.outline == "sam":
-            photos = Sam(options.sam_model).outlined(photos, self._strings)
+        if self._needs_outlines:
+            photos = Outliner.of(self._strings, options).ahead(photos)
         jobs = jobs_for((photo.size for photo in photos), options.jobs)
         work = parallel_map(self._outcome, photos, jobs, threads=self._model is not None)
         outcomes = list(progress.track(work, len(photos), "Scoring"))
@@ -110,7 +109,7 @@ class DetectionScorer:
     def _cases(self, photo: Photo, picture: StoredPicture) -> tuple[Case, list[Turned]]:
         truths, model = photo.instances, self._model
         if self._needs_outlines:
-            truths = with_outlines(truths, lambda: picture.pixels, self._strings, self._options.outline)
+            truths = Outliner.of(self._strings, self._options)(truths, lambda: picture.pixels)
         found = model.find(picture) if model else self._results[photo.path]
         if record := self._records.get(photo.path):
             boxes = [entry.box for entry in record.instances if entry.levelled]

@@ -23,7 +23,7 @@ from insugen.errors import (
 )
 from insugen.files import absolute
 from insugen.options import Names, Options, Renames
-from insugen.outlines.sam import Sam
+from insugen.outlines.outliner import Outliner
 from insugen.scoring.detections import DetectionScorer
 from insugen.scoring.evaluation import Evaluation
 from insugen.scoring.generated import GeneratorScorer, PaintingScores, open_classifier, stored_paintings
@@ -176,8 +176,7 @@ def _pictures(
         painter = generator.network
         style |= {"polygon": painter.config.polygon, "stroke": painter.config.stroke}
         paint = lambda photo, pixels: painter.paint(pixels, square=True)  # noqa: E731
-    if options.outline == "sam":
-        photos = Sam(options.sam_model).outlined(photos, strings)
+    photos = Outliner.of(strings, options).ahead(photos)
     polygon = style["polygon"] if drawn is None else "outline"  # a pair's polygons are minimal already
     scorer = GeneratorScorer(strings, polygon, style["stroke"], classifier, options)
     scores = scorer.scores(paint, photos, timed=not isinstance(generator, Path))

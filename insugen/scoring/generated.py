@@ -22,8 +22,8 @@ from insugen.operators.labels import move_all
 from insugen.operators.picture import StoredPicture
 from insugen.options import Options
 from insugen.outlines.magenta import draw, pair_strings
+from insugen.outlines.outliner import Outliner
 from insugen.outlines.painting import Painting
-from insugen.outlines.recovery import with_outlines
 from insugen.parallel import jobs_for, parallel_map
 from insugen.report import parts
 from insugen.scoring.evaluation import scope_lines
@@ -197,7 +197,7 @@ class GeneratorScorer:
     def _scored(self, paint: Paint, photo: Photo) -> _Scored | Problem | None:
         try:
             pixels = StoredPicture(photo.read()).pixels
-            outlined = with_outlines(photo.instances, lambda: pixels, self.strings, self.options.outline)
+            outlined = Outliner.of(self.strings, self.options)(photo.instances, lambda: pixels)
             if (truths := pair_strings(outlined, self.strings, self.polygon)) is None:
                 return None
             painting = paint(photo, pixels)

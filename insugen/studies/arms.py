@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import partial
-from random import Random
 
-from insugen.operators.builtin import Operator
 from insugen.operators.levelling import at_angle, longest_strings
-from insugen.operators.recipe import Recipe, Step, Variant
+from insugen.operators.recipe import Recipe, RecipeStep, Variant
 from insugen.operators.recipe_file import load_recipe
 from insugen.operators.sample import Sample
+from insugen.operators.step import Step
 
 # Each operator's strengths, as variants of the recipe `paper`. The first one serves in the others' base sets.
 STRENGTHS = {
@@ -41,14 +40,18 @@ def arms(strings: tuple[str, ...], threshold: float) -> list[Arm]:
         found.append(Arm(f"without-{operator}", Recipe("base", base), {BASE: base, **on_top}))
         found += [Arm(f"with-{s}", Recipe(s, base + own), {BASE: base, s: own}) for s, own in on_top.items()]
     for aspect_class in "LS" if strings else "":
-        level = Step("level", Operator(partial(_level, strings, threshold, aspect_class)), {})
+        level = RecipeStep("level", partial(_Level, strings, threshold, aspect_class))
         variants = tuple(Variant(name, (level, *steps[name])) for name in ("original", *mildest))
         found.append(Arm(f"level-{aspect_class}", Recipe("level", variants), aspect_class=aspect_class))
     return found
 
 
-def _level(
-    strings: tuple[str, ...], threshold: float, aspect_class: str, sample: Sample, random: Random
-) -> Sample:
-    level = at_angle(sample, longest_strings(sample.instances, strings, threshold)[aspect_class], 0, "square")
-    return level.repainted(level.picture.pixels)  # or later steps would fold into it and undo its frame
+class _Level(Step):
+    strings: tuple[str, ...]
+    threshold: float
+    aspect_class: str
+    reducible = True
+
+    def apply(self, sample: Sample, drawn: None) -> Sample:
+        index = longest_strings(sample.instances, self.strings, self.threshold)[self.aspect_class]
+        return at_angle(sample, index, 0, "square").cropped()

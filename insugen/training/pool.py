@@ -9,12 +9,10 @@ from insugen import progress
 from insugen.dataset import Photo
 from insugen.errors import UNREADABLE, DataError, Fault, Problem, counted
 from insugen.geometry import Size
-from insugen.operators.picture import StoredPicture
 from insugen.operators.recipe import Recipe
 from insugen.operators.sample import Sample
 from insugen.options import Options
-from insugen.outlines.recovery import with_outlines
-from insugen.outlines.sam import Sam
+from insugen.outlines.outliner import Outliner
 from insugen.parallel import jobs_for, parallel_map
 
 _KEPT_BYTES = 2_000_000_000  # photos past this are decoded each time that they are drawn
@@ -27,7 +25,7 @@ class Ready:
     kept: Sample | None
 
     def sample(self) -> Sample:
-        return self.kept or Sample(StoredPicture(self.photo.read()), self.photo.instances).reduced(self.zoom)
+        return self.kept or Sample.of(self.photo).reduced(self.zoom)
 
 
 def network_zoom(photo: Size, size: int, tile: float | None) -> float:
@@ -37,7 +35,7 @@ def network_zoom(photo: Size, size: int, tile: float | None) -> float:
 
 def zoom_for(recipe: Recipe, size: int) -> Callable[[Photo], float]:
     """How far a photo can shrink before `recipe`, if the result is to be `size` pixels across."""
-    if not all(step.operator.zooms for variant in recipe.variants for step in variant.steps):
+    if not recipe.reducible:
         return lambda photo: 1.0
     return lambda photo: min(1.0, network_zoom(photo.size, size, recipe.tile_size()))
 
@@ -45,8 +43,8 @@ def zoom_for(recipe: Recipe, size: int) -> Callable[[Photo], float]:
 def make_ready(
     photos: Sequence[Photo], strings: Sequence[str], zoom: Callable[[Photo], float], options: Options
 ) -> list[Ready]:
-    if options.outline == "sam":
-        photos = Sam(options.sam_model).outlined(photos, strings)
+    outliner = Outliner.of(strings, options)
+    photos = outliner.ahead(photos)
     room, plan = float(_KEPT_BYTES), []
     for photo in photos:
         room -= 3 * photo.size[0] * photo.size[1] * zoom(photo) ** 2
@@ -55,13 +53,12 @@ def make_ready(
     def ready(item: tuple[Photo, bool]) -> Ready | Problem:
         photo, keep = item
         try:
-            picture = StoredPicture(photo.read())
-            instances = with_outlines(photo.instances, lambda: picture.pixels, strings, options.outline)
-            small = Sample(picture, instances).reduced(zoom(photo))
-            small = small.repainted(small.picture.pixels)
+            whole = Sample.of(photo, outliner)
+            small = whole.reduced(zoom(photo))
+            small = small.with_image(small.image)
         except Fault as fault:
             return fault.problem(UNREADABLE, photo.source)
-        return Ready(replace(photo, instances=instances), zoom(photo), small if keep else None)
+        return Ready(replace(photo, instances=whole.instances), zoom(photo), small if keep else None)
 
     jobs = jobs_for((photo.size for photo in photos), options.jobs)
     found = list(progress.track(parallel_map(ready, plan, jobs, chunk=4), len(plan), "Preparing photos"))

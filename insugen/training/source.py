@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,9 +16,9 @@ from insugen.engine.workers import open_workers
 from insugen.errors import DataError
 from insugen.geometry import Size
 from insugen.operators.recipe import NO_RECIPE, Recipe
-from insugen.operators.recipe_file import load_recipe
+from insugen.operators.recipe_file import RecipeSource, load_recipe
 from insugen.options import Options
-from insugen.outlines.sam import Sam
+from insugen.outlines.outliner import Outliner
 from insugen.training import ranks
 from insugen.training.pool import Ready, make_ready, refuse_unreadable, zoom_for
 
@@ -36,7 +35,7 @@ class Source:
     notes: list[str]
 
     @staticmethod
-    def of(dataset: Dataset, recipe: str | Path | Recipe | None, options: Options) -> Source:
+    def of(dataset: Dataset, recipe: RecipeSource | None, options: Options) -> Source:
         refuse_unreadable(dataset.problems, options)
         strings = dataset.string_classes(options.classes)
         with open_workers(dataset.photos, options.jobs, options.scheduler) as workers:
@@ -46,7 +45,9 @@ class Source:
             recipe = "none"
             notes.append("These photos are augmented or levelled already, so no recipe is applied.")
         chosen = load_recipe("robust" if recipe is None else recipe)
-        return Source(planned.dataset, strings, chosen, options, planned.digest, notes)
+        chosen = chosen.for_dataset(planned.dataset, Outliner.of(strings, options))
+        dataset = replace(planned.dataset, classes=chosen.classes(dataset.classes, strings))
+        return Source(dataset, strings, chosen, options, planned.digest, notes)
 
     def photos(self, *splits: str) -> list[Photo]:
         return [photo for photo in self.dataset.photos if photo.split in splits]
@@ -72,7 +73,7 @@ class Source:
 
     def description(self) -> dict[str, Any]:
         """What decides a training, beside the model's own settings."""
-        sam = {"sam_model": Sam(self.options.sam_model).identity} if self.options.outline == "sam" else {}
+        sam = Outliner.of(self.strings, self.options).settings()
         return {
             "recipe": None if self.recipe == NO_RECIPE else self.recipe.describe(),
             "seed": self.options.seed,

@@ -18,13 +18,12 @@ from insugen.engine.planning import read_source
 from insugen.errors import DataError, check_choice, check_number
 from insugen.geometry import Size
 from insugen.operators.builtin import resizing
-from insugen.operators.recipe import ORIGINAL, Recipe
+from insugen.operators.recipe import Recipe
+from insugen.operators.recipe_file import RecipeSource
 from insugen.operators.sample import Sample
 from insugen.options import Names, Options, Renames
 from insugen.training.pool import Ready
 from insugen.training.source import Source
-
-_EMPTY_TILE = 0.1  # how often a tile without labels is drawn, against one with
 
 
 class Stream(torch.utils.data.Dataset):
@@ -46,7 +45,8 @@ class Stream(torch.utils.data.Dataset):
     ) -> None:
         if not photos:
             raise DataError("There are no photos to stream. Check the split and the shares.")
-        self.photos, self.classes, self.recipe, self.canvas = photos, list(classes), recipe, canvas
+        self.photos, self.classes, self.canvas = photos, list(classes), canvas
+        self.recipe = recipe.using({ready.photo.source: ready.sample for ready in photos})
         self.seed, self._resize = seed, resize
         self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # so persistent workers see it
 
@@ -83,14 +83,9 @@ class Stream(torch.utils.data.Dataset):
 
     def sample(self, index: int, epoch: int) -> Sample:
         ready = self.photos[index]
-        variants = self.recipe.variants_for(ready.photo.split)
-        copies = [variant for variant in variants for _ in range(variant.copies)]
-        variant = copies[(Random(ready.photo.source).randrange(len(copies)) + epoch) % len(copies)]
-        random = Random(f"{self.seed}/{ready.photo.source}/{epoch}")
-        sample = ready.sample()
-        for step in (variant if random.random() < variant.p else ORIGINAL).steps:
-            made = step(sample, random)
-            [sample] = random.choices(made, [1 if one.instances else _EMPTY_TILE for one in made])
+        sample = self.recipe.for_epoch(
+            ready.sample(), ready.photo.split, self.seed, ready.photo.source, epoch
+        )
         return sample.warped(resizing(sample.size, self.canvas, self._resize))
 
     def shuffled(self, number: int) -> Sample:
@@ -106,7 +101,7 @@ def _order(seed: int, epoch: int, count: int) -> list[int]:
 
 def stream(
     source: str | Path | Dataset,
-    recipe: str | Path | Recipe | None = None,
+    recipe: RecipeSource | None = None,
     *,
     size: int = 512,
     split: str = "train",

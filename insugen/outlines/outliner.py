@@ -1,0 +1,51 @@
+"""The one place where a command's options become recovered outlines."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from insugen import choices, geometry
+from insugen.dataset import Instance, Photo
+from insugen.images import Pixels
+from insugen.options import Options
+from insugen.outlines.fit import fit
+from insugen.outlines.recovery import awaits_outline, with_fit
+from insugen.outlines.sam import Sam
+
+
+@dataclass(frozen=True)
+class Outliner:
+    """Gives box-only strings their outlines. Call `ahead` once, in the parent, and then it in any worker."""
+
+    strings: tuple[str, ...]
+    method: str = "fit"
+    sam_model: str | Path = choices.SAM_MODEL
+    device: str | None = None
+
+    @staticmethod
+    def of(strings: Sequence[str], options: Options) -> Outliner:
+        return Outliner(tuple(strings), options.outline, options.sam_model, options.device)
+
+    def settings(self) -> dict[str, str]:
+        """What decides the outlines beside the options, for a run's description."""
+        return {"sam_model": Sam(self.sam_model).identity} if self.method == "sam" else {}
+
+    def ahead(self, photos: Sequence[Photo]) -> list[Photo]:
+        """SAM's part. It runs outside the workers, so that one model has all the cores, or the GPU."""
+        if self.method != "sam":
+            return list(photos)
+        return Sam(self.sam_model, self.device).outlined(photos, self.strings)
+
+    def __call__(self, instances: Sequence[Instance], pixels: Callable[[], Pixels]) -> tuple[Instance, ...]:
+        """`pixels` is called only if a string needs it."""
+        return tuple(self._outlined(instance, pixels) for instance in instances)
+
+    def _outlined(self, instance: Instance, pixels: Callable[[], Pixels]) -> Instance:
+        if self.method != "box" and awaits_outline(instance, self.strings):
+            instance = with_fit(instance, fit(pixels(), instance.box))
+        if instance.label not in self.strings or instance.outline is not None:
+            return instance
+        # A string may reach its box's corners, so unlike other objects it turns as the whole box.
+        return replace(instance, footprint=geometry.box_outline(instance.box))
