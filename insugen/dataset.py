@@ -86,6 +86,10 @@ class Instance:
         return not self.reviewed and (self.origin == "model" or self.score is not None)
 
     @property
+    def synthetic(self) -> bool:
+        return self.origin in ("render", "paste")
+
+    @property
     def polygon(self) -> Outline:
         """The outline, or the box where no outline is known."""
         return geometry.box_outline(self.box) if self.outline is None else self.outline

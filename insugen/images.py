@@ -20,6 +20,7 @@ import simplejpeg
 import xxhash
 from isal import isal_zlib
 from PIL import ExifTags, Image
+from PIL.TiffImagePlugin import IMAGELENGTH, IMAGEWIDTH, TiffImageFile
 
 from insugen import limits
 from insugen.errors import Fault
@@ -74,7 +75,10 @@ def _opened(file: Path | bytes) -> Iterator[Image.Image]:
             warnings.simplefilter("ignore")  # Pillow warns of large frames and of odd EXIF
             with Image.open(io.BytesIO(file) if isinstance(file, bytes) else file, formats=_FORMATS) as image:
                 limits.check_size(*image.size)
-                image.info["xmp"] = b""  # Pillow would turn a TIFF by it; trainers' loaders do not
+                if isinstance(image, TiffImageFile) and ExifTags.Base.Orientation not in image.tag_v2:
+                    # Pillow turns a TIFF by its XMP too, which labelling tools and trainers do not.
+                    image.getexif().pop(ExifTags.Base.Orientation, None)
+                    image._size = image.tag_v2[IMAGEWIDTH], image.tag_v2[IMAGELENGTH]
                 yield image
     except Image.UnidentifiedImageError:
         raise Fault("the file is not a JPEG, PNG, BMP, TIFF, WebP, HEIC or AVIF picture", _REPLACE) from None

@@ -54,9 +54,10 @@ class Options:
         return Options(**{f.name: arguments[f.name] for f in fields(Options) if f.name in arguments})
 
     def deciding(self) -> dict[str, Any]:
-        """Those that change a run's result without changing the dataset that is read."""
+        """Those in which a run may not differ from the one that it continues."""
         names = ("outline", "test_share", "val_share", "resplit", "group_by")
-        return {name: getattr(self, name) for name in names}
+        given = [name for name in ("rename", "drop") if getattr(self, name)]
+        return {name: getattr(self, name) for name in (*names, *given)}
 
 
 def name_list(names: Names | None, known: Sequence[str]) -> list[str]:

@@ -130,22 +130,6 @@ def test_an_output_inside_the_source_is_never_read_as_source(scenes, src):
         assert cli("convert", src, "-o", place, "--overwrite").exit_code == 2
 
 
-@pytest.mark.parametrize("change", ["label", "photo", "option"])
-def test_a_change_between_runs_is_noticed_and_overwrite_starts_afresh(change, src, out, tmp_path):
-    labelled(src / "a.jpg"), labelled(src / "b.jpg", seed=1)
-    insugen.convert(src, out)
-    before, format = contents(out), "coco" if change == "option" else "voc"
-    labelled(
-        src / "a.jpg", ("insulator", (10, 20, 60, 40 + (change == "label"))), seed=2 * (change == "photo")
-    )
-    refused = cli("convert", src, "-o", out, "--format", format)
-    assert refused.exit_code == 2 and ("--format" if change == "option" else "source") in refused.output
-    assert contents(out) == before
-    put(out / "notes.md", "mine")
-    insugen.convert(src, out, format, overwrite=True), insugen.convert(src, tmp_path / "fresh", format)
-    assert contents(out) == contents(tmp_path / "fresh") | {"notes.md": b"mine"}
-
-
 def test_a_corrected_label_is_never_replaced(src, out):
     labelled(src / "a.jpg")
     insugen.convert(src, out, "labelme")

@@ -1,14 +1,19 @@
 import json
 import shutil
 from collections import Counter
+from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
 from helpers import cli, contents, labelled, put, put_photo, texture, voc
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from PIL import ExifTags, Image
 
 import insugen
+from insugen.dataset import Instance, Photo
+from insugen.sources.splitting import Shares, assign
 from insugen.synthesis import draw_scene
 
 
@@ -24,14 +29,14 @@ def sides(result):
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
-        ({}, {"train": 14, "val": 2, "test": 4}),
-        ({"test_share": 0}, {"train": 20}),
-        ({"test_share": 1}, {"test": 20}),
-        ({"test_share": 0, "val_share": 0.25}, {"train": 15, "val": 5}),
+        ({}, {"train": 11, "val": 2, "test": 3}),
+        ({"test_share": 0}, {"train": 16}),
+        ({"test_share": 1}, {"test": 16}),
+        ({"test_share": 0, "val_share": 0.25}, {"train": 12, "val": 4}),
     ],
 )
-def test_shares(options, expected, src, out):
-    many(src / "train", 20)
+def test_few_photos_meet_the_shares(options, expected, src, out):
+    many(src / "train", 16)
     assert Counter(sides(insugen.augment(src, out, "none", **options)).values()) == expected
 
 
@@ -48,17 +53,121 @@ def test_own_splits_are_kept_and_val_is_carved_from_train(src, out):
     assert found == {("train", "train"): 9, ("train", "val"): 1, ("test", "test"): 3}
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_rare_class_gets_its_share(seed, src, out):
-    many(src, 40)
+def made_up(*sizes, classes=lambda group: ["insulator"], origin="box"):
+    """Photos without files, in groups of these sizes."""
+    return [
+        Photo(
+            Path(f"{group}-{n}"),
+            f"{group}-{n}",
+            (9, 9),
+            tuple(Instance(name, (1, 1, 5, 5), origin=origin) for name in classes(group)),
+            group=f"{origin}{group}",
+        )
+        for group, size in enumerate(sizes)
+        for n in range(size)
+    ]
+
+
+def split(photos, seed=0, test=0.2, val=0.1):
+    return [photo.split for photo in assign(photos, Shares(test, val), seed)[0]]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_side_does_not_depend_on_other_photos_and_the_shares_come_out(seed):
+    photos = made_up(*[1] * 3000)
+    whole = split(photos, seed)
+    assert split(photos[:150], seed) == whole[:150] and split(photos[::-7], seed) == whole[::-7]
+    assert abs(whole.count("test") - 600) < 70 and abs(whole.count("val") - 300) < 55
+    assert whole != split(photos, seed + 1)
+    more_test = split(photos, seed, test=0.3)
+    assert all(new == old for old, new in zip(whole, more_test, strict=True) if old != "train")
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize(
+    ("count", "expected"), [(1, ["train"]), (2, ["test", "train"]), (3, ["test", "train", "val"])]
+)
+def test_a_rare_class_reaches_every_side_that_it_can_and_nothing_else_moves(count, expected, seed):
+    photos = made_up(*[1] * 100, classes=lambda group: ["insulator", "defect"][: 1 + (group < count)])
+    assigned, notes = assign(photos, Shares(0.2, 0.1), seed)
+    found, drawn = [photo.split for photo in assigned], split(made_up(*[1] * 100), seed)
+    assert sorted(found[:count]) == expected and found[count:] == drawn[count:]
+    moved = sum(a != b for a, b in zip(found, drawn, strict=True))
+    assert moved == len(set(expected) - set(drawn[:count]))
+    assert bool(moved) == any("no defect" in note for note in notes)
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.integers(1, 40), min_size=3, max_size=19), st.integers(0, 99))
+def test_few_groups_of_any_size_leave_no_side_empty(sizes, seed):
+    photos = made_up(*sizes)
+    found = split(photos, seed)
+    assert len(set(zip((photo.group for photo in photos), found, strict=True))) == len(sizes)
+    assert set(found) >= ({"train", "test", "val"} if len(photos) > 5 else {"train", "test"})
+    assert found.count("train") >= found.count("test")
+
+
+def test_synthetic_photos_stay_in_train():
+    found = split(made_up(*[1] * 60, origin="render") + made_up(*[1] * 10))
+    assert set(found[:60]) == {"train"} and Counter(found[60:]) == {"train": 7, "val": 1, "test": 2}
+
+
+@settings(derandomize=True, deadline=None, max_examples=8)
+@given(
+    st.integers(5, 30),
+    st.integers(0, 99),
+    st.randoms(use_true_random=False),
+    st.sampled_from(["coco", "voc", "yolo", "labelme"]),
+    st.sampled_from(["jpg", "png"]),
+)
+def test_renaming_moving_or_converting_changes_no_side(tmp_path_factory, count, seed, random, format, suffix):
+    top = tmp_path_factory.mktemp("moved")
+    numbers = random.sample(range(count), count)
+    for n in range(count):
+        labelled(top / f"src/{n}.{suffix}", seed=n)
+        # With other metadata, or in another lossless format.
+        labelled(top / f"renamed/f{n % 3}/{numbers[n]}.{suffix.replace('png', 'bmp')}", seed=n, comment="x")
+    insugen.convert(top / "src", top / "converted", format, jobs=1)
+    shutil.copytree(
+        top / "converted", top / "bare", ignore=shutil.ignore_patterns(".insugen", "run.json", "*.jsonl")
+    )
+
+    def by_number(name):
+        found = sides(insugen.augment(top / name, top / f"{name}-out", "none", seed=seed, jobs=1))
+        return [found[source] for source in sorted(found, key=lambda source: int(Path(source).stem))]
+
+    first, renamed = by_number("src"), by_number("renamed")
+    assert first == [renamed[number] for number in numbers] == by_number("converted") == by_number("bare")
+
+
+def test_a_part_of_a_split_output_is_not_split_again(src, out, tmp_path):
+    many(src, 10)
+    insugen.augment(src, out, "none", format="labelme")
+    assert Counter(sides(insugen.augment(out / "train", tmp_path / "again", "none")).values()) == {"train": 7}
+
+
+def test_variants_without_a_manifest_follow_their_photo(src, out, tmp_path):
+    many(tmp_path / "plain", 10)
     for number in range(10):
-        labelled(src / f"rare{number}.jpg", ("defect", (1, 1, 9, 9)), seed=100 + number)
-    found = sides(insugen.augment(src, out, "none", seed=seed))
-    assert Counter(split for name, split in found.items() if "rare" in name) == {
-        "train": 7,
-        "val": 1,
-        "test": 2,
-    }
+        labelled(src / f"{number:03}__original.jpg", seed=number)
+        for step, tag in enumerate(["turned-1", "scale0.5", "+03__blur3"]):
+            labelled(src / f"{number:03}__{tag}.jpg", seed=100 + 10 * number + step)
+    plain = sides(insugen.augment(tmp_path / "plain", tmp_path / "first", "none"))
+    found = sides(insugen.augment(src, out, "none"))
+    assert {(f"{name[:3]}.jpg", side) for name, side in found.items()} == set(plain.items())
+
+
+def test_serial_numbers_after_two_underscores_are_no_variants(src, out):
+    for number in range(10):
+        labelled(src / f"line__DJI_{number:04}.jpg", seed=number)
+    assert len({record.group for record in insugen.augment(src, out, "none").manifest}) == 10
+
+
+def test_capture_times_that_an_earlier_command_removed_are_explained(src, out, tmp_path):
+    many(src, 3)
+    insugen.convert(src, out)
+    with pytest.raises(insugen.UsageError, match="removes the times"):
+        insugen.convert(out, tmp_path / "again", group_by="time")
 
 
 COPIES = {
@@ -91,6 +200,12 @@ def test_check_finds_planted_copies_and_their_leaks(planted, tmp_path):
     assert (found["images"], list(found["instances"]), result.exit_code) == (15, ["insulator"], 0)
     assert (tmp_path / "check.html").read_text().count("photos alike, across splits") == 5
     assert contents(planted) == before
+
+
+def test_a_copy_across_the_sources_own_splits_is_named(planted, out):
+    many(planted / "val", 1)
+    causes = [str(problem) for problem in insugen.augment(planted, out, "none").problems]
+    assert all(any(copy in cause and original in cause for cause in causes) for copy, original in PAIRS)
 
 
 @pytest.mark.parametrize("seed", range(3))

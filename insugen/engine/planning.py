@@ -4,30 +4,45 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from types import MappingProxyType
 
 import xxhash
 
 from insugen import progress
 from insugen.dataset import Dataset, Photo
-from insugen.engine.folder import check_apart
+from insugen.engine.earlier import Placement, with_earlier_class_order
+from insugen.engine.guards import check_apart
 from insugen.files import absolute
 from insugen.options import Options
 from insugen.parallel import Workers
-from insugen.sources.groups import duplicate_groups, fingerprints, join_related
+from insugen.sources.groups import duplicate_groups, fingerprints, group_keys, join_related
 from insugen.sources.loading import load
 from insugen.sources.matching import fold
-from insugen.sources.splitting import Plan, assign, leaks, plan_split
+from insugen.sources.splitting import Shares, assign, leaks, shares_for
 
 _LONGEST_STEM = 130  # bytes, which leaves room for a job's tags in a 255-byte file name
 
 
 def read_source(source: str | Path | Dataset, out: str | Path | None, options: Options) -> Dataset:
-    if out is not None:
-        root = source.root if isinstance(source, Dataset) else absolute(source)
-        check_apart(absolute(out), [root, *([absolute(options.images)] if options.images else [])])
+    """With `out`, also make sure that nothing which was read lies inside it."""
+    if out is None:
+        return _read(source, options)
+    out, root = absolute(out), source.root if isinstance(source, Dataset) else absolute(source)
+    check_apart(out, [root, absolute(options.images or root)])
+    dataset = _read(source, options)
+    check_inputs_apart(out, dataset)
+    return dataset if options.class_order else with_earlier_class_order(dataset, out)
+
+
+def check_inputs_apart(out: Path, dataset: Dataset) -> None:
+    check_apart(out, [*dataset.inputs, *(photo.path for photo in dataset.photos)])
+
+
+def _read(source: str | Path | Dataset, options: Options) -> Dataset:
     if isinstance(source, Dataset):
         used = sorted({instance.label for photo in source.photos for instance in photo.instances})
         return replace(source, classes=tuple(dict.fromkeys([*source.classes, *used])))
@@ -45,47 +60,86 @@ def read_source(source: str | Path | Dataset, out: str | Path | None, options: O
 @dataclass(frozen=True)
 class Planned:
     dataset: Dataset  # each photo with its split, identity and group
-    digest: str  # of the photos and labels, to notice a source that changed
+    files: dict[str, str]  # each photo's file's digest, by source
     notes: list[str]
 
+    @cached_property
+    def stems(self) -> dict[str, str]:
+        return dict(zip(self.files, output_stems(self.dataset.photos), strict=True))
 
-def plan(dataset: Dataset, options: Options, holds_out: bool, workers: Workers) -> Planned:
-    photos = dataset.photos
-    # With no share and no splits to keep, --group-by can only be asking for the usual split.
-    unasked = options.test_share is None and options.val_share is None
-    unsplit = all(photo.split in (None, "train") for photo in photos)
-    wants_split = holds_out or bool(options.group_by and unasked and unsplit)
-    split = plan_split(photos, options.test_share, options.val_share, options.resplit, wants_split)
-    prints = fingerprints(photos, split.divides, workers)
-    groups = duplicate_groups(photos, prints, options.jobs)
-    join_related(groups, photos, options.group_by)
-    identities = [found.identity for found in prints]
-    assigned = [
-        replace(photo, identity=identities[index], group=identities[groups.leader(index)])
-        for index, photo in enumerate(assign(photos, groups, split, options.seed))
+    @cached_property
+    def digests(self) -> dict[str, str]:
+        """Of all that a photo brings to its outputs, by source, to notice that it changed."""
+
+        def digest(photo: Photo) -> str:
+            labels = [
+                (replace(i, outline=None, footprint=None), None if i.outline is None else i.outline.wkb)
+                for i in photo.instances
+            ]
+            names = self.stems[photo.source], self.files[photo.source], photo.source, photo.group
+            return xxhash.xxh3_64_hexdigest(ascii((names, photo.split, photo.reviewed, labels)).encode())
+
+        return {photo.source: digest(photo) for photo in self.dataset.photos}
+
+    @property
+    def digest(self) -> str:
+        return xxhash.xxh3_128_hexdigest("".join(self.digests.values()).encode())
+
+
+def plan(
+    dataset: Dataset,
+    options: Options,
+    holds_out: bool,
+    workers: Workers,
+    extends: bool = False,
+    earlier: Mapping[str, Placement] = MappingProxyType({}),
+) -> Planned:
+    """`earlier` says where a run that this one continues has put photos. They stay there."""
+    shares = shares_for(dataset, options, holds_out, extends)
+    may_leak = holds_out and len({photo.split or "train" for photo in dataset.photos}) > 1
+    prints = fingerprints(dataset.photos, shares.divides or may_leak, workers)
+    groups = duplicate_groups(dataset.photos, prints, options.jobs)
+    join_related(groups, dataset.photos, options.group_by)
+    photos = [
+        replace(photo, identity=found.identity) for photo, found in zip(dataset.photos, prints, strict=True)
     ]
-    digest = xxhash.xxh3_128()
-    for photo, found in zip(photos, prints, strict=True):
-        labels = [
-            (replace(i, outline=None), None if i.outline is None else i.outline.wkb) for i in photo.instances
-        ]
-        digest.update(repr((photo.source, photo.split, photo.group, found.digest, labels)).encode())
+    photos = [
+        replace(photo, group=key) for photo, key in zip(photos, group_keys(groups, photos), strict=True)
+    ]
+    assigned, notes = assign(photos, shares, options.seed)
+    if earlier and shares.divides:
+        assigned = _as_earlier(photos, assigned, shares, earlier)
     return Planned(
         replace(dataset, photos=tuple(assigned), problems=(*dataset.problems, *leaks(assigned, groups))),
-        digest.hexdigest(),
-        _split_notes(assigned, split, options, max(map(len, groups.members()), default=0)),
+        {photo.source: found.digest for photo, found in zip(photos, prints, strict=True)},
+        notes + _split_notes(assigned, shares, options),
     )
 
 
-def _split_notes(photos: Sequence[Photo], split: Plan, options: Options, largest: int) -> list[str]:
+def _as_earlier(
+    photos: Sequence[Photo], assigned: Sequence[Photo], shares: Shares, earlier: Mapping[str, Placement]
+) -> list[Photo]:
+    """A new photo follows the earlier photos of its group. What the source states comes first."""
+    followed = {photo.group: earlier[photo.source] for photo in photos if photo.source in earlier}
+    placed = []
+    for stated, photo in zip(photos, assigned, strict=True):
+        place = earlier.get(photo.source) or followed.get(photo.group)
+        is_free = place and stated.split not in shares.kept and shares.of(place.split) > 0
+        placed.append(replace(photo, split=place.split, group=place.group) if place and is_free else photo)
+    return placed
+
+
+def _split_notes(photos: Sequence[Photo], shares: Shares, options: Options) -> list[str]:
     counts = Counter(photo.split for photo in photos)
-    if split.keep and not counts["train"]:
+    if shares.kept and not counts["train"]:
         return ["The source's own splits have no training photos. Pass --resplit to split it afresh."]
-    if split.keep and options.test_share is not None:
+    if shares.kept and options.test_share and not shares.test:
         return [
             "The source's own splits are kept, so --test-share does not apply. Pass --resplit to drop them."
         ]
-    if not split.keep and abs(counts["test"] - split.test * len(photos)) > 0.5 + 0.02 * len(photos):
+    largest = max(Counter(photo.group for photo in photos).values(), default=0)
+    is_off = abs(counts["test"] - shares.test * len(photos)) > 0.5 + 0.05 * len(photos)
+    if not shares.kept and is_off and largest > 1 + 0.03 * len(photos):
         return [
             f"The test share is off, because up to {largest:,} photos belong together and stay on one side."
         ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -16,7 +16,9 @@ import msgspec
 from insugen import progress
 from insugen.dataset import Dataset, Photo
 from insugen.engine import planning
-from insugen.engine.folder import OutputFolder, Staged, free_bytes, open_output, stage
+from insugen.engine.earlier import EarlierRun
+from insugen.engine.folder import OutputFolder, Staged, open_output, stage
+from insugen.engine.guards import free_bytes
 from insugen.engine.job import Job
 from insugen.engine.result import IncompleteRun, Result
 from insugen.engine.workers import open_workers
@@ -37,6 +39,7 @@ from insugen.options import Options
 from insugen.outlines.outliner import Outliner
 from insugen.parallel import Workers
 from insugen.report.run_page import run_page
+from insugen.sources.decisions import read_decisions
 
 LOST_LABELS = "labels out of frame or hidden"
 
@@ -125,13 +128,16 @@ class _Work:
 
 
 def run(job: Job, dataset: Dataset, out: str | Path, options: Options) -> Result:
+    out = absolute(out)
+    planning.check_inputs_apart(out, dataset)
+    earlier = EarlierRun(out)
     with (
         progress.shown(options.progress),
         open_workers(dataset.photos, options.jobs, options.scheduler, job.threads) as workers,
     ):
-        planned = planning.plan(dataset, options, job.holds_out, workers)
-        dataset, out = planned.dataset, absolute(out)
-        outliner = Outliner.of(job.strings, options)
+        placements = {} if options.overwrite else earlier.placements
+        planned = planning.plan(dataset, options, job.holds_out, workers, job.extends_split, placements)
+        dataset, outliner = planned.dataset, Outliner.of(job.strings, options)
         job.recipe = job.recipe.for_dataset(dataset, outliner)
         job.prepare(dataset)
         result = Result(
@@ -139,18 +145,20 @@ def run(job: Job, dataset: Dataset, out: str | Path, options: Options) -> Result
         )
         description = _describe(job, planned, options, outliner)
         work = _Work(job, outliner)
-        is_new = not (out / RUN_FILE).exists()
-        if is_new:
+        if not earlier.sources:
             work.check_space(dataset.photos, out)
-        with open_output(out, description, options.overwrite) as folder:
-            folder.write({RUN_FILE: indented_json(description)})
-            waiting = [photo for photo in dataset.photos if not folder.is_finished(photo.source)]
+        grown = ("source", "classes") if earlier.has_grown_into(dataset, planned.files) else ()
+        with open_output(out, description, options.overwrite, grown) as folder:
+            waiting = _waiting(planned, folder)
             result.resumed = len(dataset) - len(waiting)
-            if not is_new:
+            if earlier.sources:
                 work.check_space(waiting, out)
+            if waiting:
+                folder.withdraw([MANIFEST_FILE])  # its absence says that the run is unfinished
+            folder.write({RUN_FILE: indented_json(description)})
             outlined = {p.source: p for p in outliner.ahead([p for p in waiting if job.needs_outlines(p)])}
             waiting = [outlined.get(photo.source, photo) for photo in waiting]
-            _map(work, waiting, folder, result, workers)
+            _map(work, waiting, planned, folder, result, workers)
             notes = planned.notes
             if options.outline == "sam" and any(
                 i.origin == "fit" for p in dataset.photos for i in p.instances
@@ -160,14 +168,32 @@ def run(job: Job, dataset: Dataset, out: str | Path, options: Options) -> Result
                     "Outlines that fit recovered earlier are kept. SAM needs the box-only source.",
                 ]
             _finish(job, folder, result, notes)
+            if folder.path != out:
+                _check_complete(result, options, f" The earlier run in {out} is left as it was.")
+    _check_complete(result, options)
+    return result
+
+
+def _check_complete(result: Result, options: Options, sequel: str = "") -> None:
     failures = [problem for problem in result.problems if problem.kind == UNREADABLE]
     if failures and not (options.skip_bad and result.manifest):
-        raise IncompleteRun(f"{counted(len(failures), 'photo')} could not be done.", result, failures)
+        raise IncompleteRun(f"{counted(len(failures), 'photo')} could not be done.{sequel}", result, failures)
     if not result.manifest:
-        raise IncompleteRun(
-            f"No photo gave an output. Dropped: {dict(result.summary())['Dropped']}.", result, []
-        )
-    return result
+        dropped = dict(result.summary())["Dropped"]
+        raise IncompleteRun(f"No photo gave an output. Dropped: {dropped}.{sequel}", result, [])
+
+
+def _waiting(planned: planning.Planned, folder: OutputFolder) -> list[Photo]:
+    """The new and the changed photos, but none whose new pictures would come under a person's labels."""
+    reviewed = {source for _, source in read_decisions(folder.path).latest}
+    waiting = []
+    for photo in planned.dataset.photos:
+        digest, entry = planned.digests[photo.source], folder.journal.entries.get(photo.source)
+        if entry and entry.made_of != digest and (photo.source in reviewed or folder.edits(entry.files)):
+            folder.edited += folder.edits(entry.files) or [photo.source]
+        elif not folder.is_finished(photo.source, digest):
+            waiting.append(photo)
+    return waiting
 
 
 def _describe(job: Job, planned: planning.Planned, options: Options, outliner: Outliner) -> dict[str, Any]:
@@ -184,16 +210,19 @@ def _describe(job: Job, planned: planning.Planned, options: Options, outliner: O
 
 
 def _map(
-    work: _Work, photos: Sequence[Photo], folder: OutputFolder, result: Result, workers: Workers
+    work: _Work,
+    photos: Sequence[Photo],
+    planned: planning.Planned,
+    folder: OutputFolder,
+    result: Result,
+    workers: Workers,
 ) -> None:
-    every = result.source.photos
-    stems = dict(zip((photo.source for photo in every), planning.output_stems(every), strict=True))
     # Light photos go to workers several at a time, but never so many that a core stays idle.
     heaviest = max(map(work.job.planned_pixels, photos), default=1)
     chunk = max(1, min(8_000_000 // max(heaviest, 1), 16, len(photos) // 64))
     # A fresh name, since a worker's own disk may well have a folder at the same path.
     workers = workers.seeing(Path(stage(folder.scratch, "", b"").temporary))
-    named = [_Named(photo, stems[photo.source]) for photo in photos]
+    named = [_Named(photo, planned.stems[photo.source]) for photo in photos]
     failures = []
     with closing(workers.map(partial(work.process, folder.scratch), named, chunk, in_order=False)) as results:
         for done in progress.track(results, len(photos), work.job.command):
@@ -201,14 +230,15 @@ def _map(
                 failures.append(done.failure)
             else:
                 note = {"records": done.records, "origins": done.origins, "dropped": done.dropped}
-                folder.commit(done.source, done.files, note)
+                folder.commit(done.source, done.files, note, planned.digests[done.source])
     result.problems += sorted(failures, key=lambda problem: problem.file)
 
 
 def _finish(job: Job, folder: OutputFolder, result: Result, notes: list[str]) -> None:
+    decisions = read_decisions(folder.path)
     for photo in result.source.photos:
         if note := folder.note(photo.source):
-            result.manifest += msgspec.convert(note["records"], list[ImageRecord])
+            result.manifest += map(decisions.applied_to, msgspec.convert(note["records"], list[ImageRecord]))
             result.origins.update(note["origins"])
             result.dropped.update(note["dropped"])
     result.notes = [*notes, *job.notes(result)]
@@ -216,17 +246,21 @@ def _finish(job: Job, folder: OutputFolder, result: Result, notes: list[str]) ->
         result.notes.append(
             f"{job.layout.format} cannot hold {', '.join(losses)}. {MANIFEST_FILE} keeps them."
         )
-    folder.write(job.layout.dataset_files(result.manifest))
-    folder.write(
-        {
-            "report.html": run_page(
-                result.command, result.summary(), result.problems, result.manifest, job.sheets(result)
-            )
-        }
-    )
-    # Last, because its presence says that the run is complete.
-    folder.write({MANIFEST_FILE: json_lines(result.manifest)})
+    sheets = job.sheets(replace(result, out=folder.path))
+    files = {
+        **job.layout.dataset_files(result.manifest),
+        "report.html": run_page(result.command, result.summary(), result.problems, result.manifest, sheets),
+        MANIFEST_FILE: json_lines(
+            result.manifest
+        ),  # last, because its presence says that the run is complete
+    }
+    # Such as the list of a split that has lost its photos.
+    folder.withdraw({key[1:] for key in folder.journal.entries if key.startswith("/")} - {*files, RUN_FILE})
+    folder.write(files)
     if result.resumed:
         result.notes.append(f"{counted(result.resumed, 'photo')} had been finished by an earlier run.")
     if folder.edited:
-        result.notes.append(f"Left as they are, because they were edited: {listed(folder.edited)}.")
+        result.notes.append(
+            f"Left as they are, because they were edited: {listed(folder.edited)}. What is new in the source "
+            "has not reached them."
+        )

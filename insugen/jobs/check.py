@@ -11,7 +11,7 @@ from typing import Any
 
 from insugen import progress as bars
 from insugen.dataset import SPLITS, Dataset, Photo
-from insugen.engine.folder import check_report_path, write_report
+from insugen.engine.guards import check_report_path, write_report
 from insugen.engine.workers import open_workers
 from insugen.errors import UNREADABLE, DataError, Problem, check_number, counted, listed
 from insugen.files import absolute

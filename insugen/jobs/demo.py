@@ -8,7 +8,8 @@ from typing import Any
 
 import insugen
 from insugen import images, progress
-from insugen.engine.folder import check_apart, open_output
+from insugen.engine.folder import open_output
+from insugen.engine.guards import check_apart
 from insugen.engine.result import Result
 from insugen.files import absolute
 from insugen.formats import coco, voc

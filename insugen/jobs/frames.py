@@ -12,7 +12,8 @@ import xxhash
 
 from insugen import choices, images
 from insugen import progress as bars
-from insugen.engine.folder import check_apart, open_output
+from insugen.engine.folder import open_output
+from insugen.engine.guards import check_apart
 from insugen.engine.planning import safe_stem
 from insugen.errors import DataError, UsageError, check_choice, check_number, counted
 from insugen.files import absolute, printable
@@ -84,7 +85,7 @@ def frames(
             place = {"time": frame.milliseconds / 1000, "clip": clip, "sharpness": round(frame.sharpness, 2)}
             result.records.append({"file": file, "source": name, **place, "width": width, "height": height})
         result.frames_read = source.frames_read
-        folder.write({"report.html": frames_page(result.summary(), result.records, result.out)})
+        folder.write({"report.html": frames_page(result.summary(), result.records, folder.path)})
         folder.write({MANIFEST_FILE: json_lines(result.records)})
     if source.ended_early:
         raise DataError(

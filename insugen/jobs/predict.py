@@ -13,7 +13,7 @@ import xxhash
 from insugen import choices
 from insugen.dataset import Photo
 from insugen.devices import one_thread_each
-from insugen.engine.folder import check_apart
+from insugen.engine.guards import check_apart
 from insugen.engine.job import Convert
 from insugen.engine.layouts import DatasetLayout, Output
 from insugen.engine.result import Result

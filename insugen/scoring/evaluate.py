@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from insugen import choices, images
 from insugen import progress as bars
 from insugen.dataset import SPLITS, Dataset, Photo
-from insugen.engine.folder import check_report_path, write_report
+from insugen.engine.guards import check_report_path, write_report
 from insugen.engine.planning import read_source
 from insugen.engine.workers import open_workers
 from insugen.errors import (
