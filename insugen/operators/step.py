@@ -23,7 +23,7 @@ else:
 
 
 # The modules of this package that define steps. Each is imported only if the earlier ones lack a name.
-_BUILT_IN = ("builtin",)
+_BUILT_IN = ("builtin", "weather", "synthetic", "paste")
 _STEPS: dict[str, Callable[..., Any]] = {}
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -6,8 +6,10 @@ from functools import cache
 
 import cv2
 import numpy as np
+from numpy.random import Generator
 
 from insugen.images import Pixels
+from insugen.synthesis.chance import pick
 
 # Colours at even steps from cold to hot.
 _STOPS = {
@@ -35,3 +37,11 @@ def false_colour(grey: Pixels, palette: str, low: float = 0, high: float = 255) 
     """RGB for one plane, with the palette spread from the level `low` to `high`."""
     levels = np.rint(np.interp(np.arange(256), (low, max(high, low + 1)), (0, 255))).astype(int)
     return cv2.applyColorMap(grey, _table(palette)[levels])
+
+
+def any_false_colour(grey: Pixels, random: Generator) -> tuple[Pixels, str]:
+    """In some palette, which is named. A camera spreads it over the temperatures that it sees."""
+    low, high = np.percentile(grey[::8, ::8], (random.uniform(0, 60), 99.9))
+    palette = "ironbow" if random.random() < 0.4 else pick(random, PALETTES)
+    low, high = low * random.uniform(0.3, 1), max(high, 130) * random.uniform(0.9, 1.4)
+    return false_colour(grey, palette, low, high), palette

@@ -16,7 +16,7 @@ from insugen.geometry import Outline, Points, Size
 from insugen.synthesis import fittings, steel
 from insugen.synthesis.canvas import Canvas
 from insugen.synthesis.chance import log_uniform, pick, sign
-from insugen.synthesis.designs import KINDS, Design, glowing, random_design
+from insugen.synthesis.designs import DISC_KINDS, KINDS, Design, glowing, random_design
 from insugen.synthesis.naming import GAP_CLASS, STRING_CLASS
 from insugen.synthesis.shading import Light
 from insugen.synthesis.steel import across, heading
@@ -35,10 +35,14 @@ class Style:
     count: tuple[int, int] = (1, 4)  # the fewest and the most; those that find no room are left out
     widths: tuple[float, float] = (0.01, 0.24)  # of a shed, as shares of the picture's longer side
     usual_width: float | None = None  # likewise, of a dataset's own strings. A third are drawn near it
-    gaps: float = 0.45  # the share of glass and porcelain strings that lack a disc
+    gaps: float = 0.6  # the share of glass and porcelain strings that lack a disc
     string_class: str = STRING_CLASS
     gap_class: str = GAP_CLASS
     thermal: bool = False  # as warm bodies: grey, opaque and without highlights
+
+    @property
+    def has_gaps(self) -> bool:
+        return self.gaps > 0 and any(kind in DISC_KINDS for kind in self.kinds)
 
 
 class _Mount(NamedTuple):

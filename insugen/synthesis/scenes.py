@@ -19,7 +19,7 @@ from insugen.synthesis.chance import log_uniform, pick
 from insugen.synthesis.clutter import add_clutter, add_occluders
 from insugen.synthesis.designs import random_design
 from insugen.synthesis.ground import draw_ground, draw_sky
-from insugen.synthesis.palettes import PALETTES, false_colour
+from insugen.synthesis.palettes import any_false_colour, false_colour
 from insugen.synthesis.rigging import Style
 from insugen.synthesis.strings import String
 from insugen.synthesis.textures import modulate, texture
@@ -98,13 +98,9 @@ def _through_lens(pixels: Pixels, softness: float, random: Generator) -> Pixels:
 
 
 def _thermogram(pixels: Pixels, random: Generator) -> Pixels:
-    """A thermal camera has few pixels, and spreads its palette over the temperatures that it sees."""
+    """A thermal camera has few pixels."""
     grey = cv2.GaussianBlur(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), (0, 0), log_uniform(random, 0.5, 2))
-    low, high = np.percentile(grey[::8, ::8], (random.uniform(0, 60), 99.9))
-    palette = "ironbow" if random.random() < 0.4 else pick(random, PALETTES)
-    pixels = false_colour(
-        grey, palette, low * random.uniform(0.3, 1), max(high, 130) * random.uniform(0.9, 1.4)
-    )
+    pixels, palette = any_false_colour(grey, random)
     if random.random() < 0.5:
         _draw_readings(pixels, palette, random)
     return pixels

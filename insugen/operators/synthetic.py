@@ -1,0 +1,85 @@
+"""Steps that draw into a picture: strings with their labels, and clutter without."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from random import Random
+
+import numpy as np
+
+from insugen.errors import Fault
+from insugen.operators.context import Context
+from insugen.operators.sample import Sample
+from insugen.operators.step import Step, parameter
+from insugen.operators.values import Number, Range, Several, Word
+from insugen.synthesis import GAP_CLASS, KINDS, STRING_CLASS, Canvas, Style, add_strings, naming, random_scene
+from insugen.synthesis.clutter import add_clutter, add_occluders
+
+
+def drawn_on(sample: Sample, canvas: Canvas) -> Sample:
+    return sample.with_image(canvas.pixels).with_instances(canvas.labels())
+
+
+class Render(Step, name="render"):
+    """Draws strings, some of which lack a disc. On `land` or `thermal`, a drawn scene replaces the photo."""
+
+    count: int = parameter(Number(0, 50, step=1), Range(1, 3, step=1))
+    kinds: tuple[str, ...] = parameter(Several(Word(KINDS)), KINDS)
+    gaps: float = parameter(Number(0, 1), Style.gaps)
+    gap_class: str = parameter(Word(), GAP_CLASS)
+    background: str = parameter(Word(("photo", "land", "thermal")), "photo")
+
+    needs_photos = reducible = synthetic = True
+
+    def __post_init__(self) -> None:
+        if not self.kinds:
+            raise Fault("kinds is empty", f"Name some of {', '.join(KINDS)}.")
+
+    def style(self, context: Context) -> Style:
+        own = self.gap_class == "auto"
+        others = (name for name in context.classes if name not in context.strings)
+        return Style(
+            kinds=self.kinds,
+            count=(self.count, self.count),
+            gaps=self.gaps,
+            string_class=context.strings[0] if context.strings else STRING_CLASS,
+            gap_class=(naming.gap_class(others) or GAP_CLASS) if own else self.gap_class,
+            thermal=self.background == "thermal",
+        )
+
+    def added_classes(self, context: Context) -> Sequence[str]:
+        style = self.style(context)
+        return (style.string_class, style.gap_class) if style.has_gaps else (style.string_class,)
+
+    def draw(self, sample: Sample, random: Random, context: Context) -> tuple[int, Style]:
+        seed, widths = random.getrandbits(64), context.training.string_sizes[:, 1]
+        usual = float(np.median(widths)) if len(widths) else None
+        return seed, replace(self.style(context), usual_width=usual)
+
+    def apply(self, sample: Sample, drawn: tuple[int, Style]) -> Sample:
+        random, style = np.random.default_rng(drawn[0]), drawn[1]
+        if self.background != "photo":
+            scene = random_scene(random, sample.size, style)
+            return Sample(scene.pixels, scene.instances, matrix=None, zoom=sample.zoom)
+        canvas = Canvas(sample.image.copy(), sample.instances)
+        add_strings(canvas, random, style)
+        return drawn_on(sample, canvas)
+
+
+class Clutter(Step, name="clutter"):
+    """Draws `count` decoys behind the objects, and steel in front of the share `in_front` of the strings."""
+
+    count: int = parameter(Number(0, 50, step=1), Range(1, 4, step=1))
+    in_front: float = parameter(Number(0, 1), 0.3)
+
+    reducible = True
+
+    def draw(self, sample: Sample, random: Random, context: Context) -> int:
+        return random.getrandbits(64)
+
+    def apply(self, sample: Sample, drawn: int) -> Sample:
+        canvas, random = Canvas(sample.image.copy(), sample.instances), np.random.default_rng(drawn)
+        add_clutter(canvas, random, self.count)
+        add_occluders(canvas, random, self.in_front)
+        return drawn_on(sample, canvas)
