@@ -50,7 +50,8 @@ _GLASSES = (
     (105, 175, 155),
     (195, 220, 215),
     (95, 160, 175),
-    (140, 175, 140),
+    (140, 175, 150),
+    (135, 185, 195),
     (200, 212, 222),
     (175, 205, 205),
 )
@@ -59,7 +60,10 @@ _GLAZES = (
     (228, 228, 222), (205, 205, 195), (165, 172, 180), (130, 155, 185), (50, 65, 100), (110, 80, 80),
 )  # fmt: skip
 _RUBBERS = ((165, 65, 55), (130, 60, 60), (185, 105, 95), (135, 142, 152), (180, 185, 192), (85, 100, 135))
-_METALS = ((170, 175, 182), (200, 205, 212), (150, 168, 195), (120, 122, 126), (70, 68, 70), (120, 80, 60))
+_METALS = (
+    (170, 175, 182), (200, 205, 212), (160, 182, 212), (190, 205, 225), (225, 225, 225),
+    (120, 122, 126), (70, 68, 70), (120, 80, 60),
+)  # fmt: skip
 
 
 def _colour(random: Generator, colours: Sequence[tuple[int, int, int]]) -> np.ndarray:
@@ -91,7 +95,7 @@ def _cap_and_pin(random: Generator, pitch: float, seat: float) -> tuple[np.ndarr
 def _ribbed_disc(random: Generator, seat: float, pitch: float, cap: float) -> np.ndarray:
     """A bell with ribs underneath; deep ribs make a fog disc, and none an open one."""
     room = pitch - seat
-    shoulder, lip = seat + room * random.uniform(0.2, 0.6), room * random.uniform(0.15, 0.4)
+    shoulder, lip = seat + room * random.uniform(0.2, 0.6), room * random.uniform(0.2, 0.4)
     points = [(seat - 0.03, cap * 0.9), (seat + (shoulder - seat) * 0.3, 0.6), (shoulder - lip * 0.2, 0.96)]
     points += [(shoulder + lip * 0.3, 1.01), (shoulder + lip, 1), (shoulder + lip, 0.92)]
     ribs, depth = pick(random, (0, 2, 3), (1, 4, 3)), seat + room * random.uniform(0.65, 0.98)
@@ -129,13 +133,13 @@ def _disc_count(random: Generator, most: int) -> int:
 
 def _glass(random: Generator) -> Design:
     pitch = random.uniform(0.85, 1.5)
-    seat = pitch * random.uniform(0.45, 0.66)
+    seat = pitch * random.uniform(0.42, 0.62)
     core, cap = _cap_and_pin(random, pitch, seat)
     glass = Material(
         _colour(random, _GLASSES),
         random.uniform(0.3, 1.3),
         log_uniform(random, 6, 50),
-        random.uniform(0.4, 0.92),
+        random.uniform(0.45, 0.95),
     )
     disc = _ribbed_disc(random, seat, pitch, cap)
     return Design("glass", pitch, _disc_count(random, 26), disc, core, glass, _metal(random))

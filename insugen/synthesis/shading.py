@@ -33,7 +33,7 @@ class Light:
             sun=sun,
             sky=random.uniform(0.5, 1.05) - 0.25 * sun,
             tint=np.array([1 + warmth, 1, 1 - warmth]),
-            haze=0.45 * random.random() ** 2.5,
+            haze=0.4 * random.random() ** 2.5,
             shelter=random.uniform(0.5, 1.3),
         )
 
@@ -116,22 +116,21 @@ def _opaque(
 def _glass(
     surface: Surface, material: Material, light: Light, sun: np.ndarray, random: Generator
 ) -> np.ndarray:
-    """Glass glows in rings, where its ribs bend the light, and is most opaque at its rim."""
-    rings = np.sin(surface.radius * random.uniform(16, 34) + random.uniform(0, math.tau))
-    bearing = np.arctan2(*surface.outward)
-    streaks = np.sin(2 * bearing + random.uniform(0, math.tau)) + 0.5 * np.sin(
-        5 * bearing + 9 * surface.radius
-    )
+    """Glass glows in rings, where its ribs bend the light, and is most opaque at its rim.
+
+    Like any grooved disc, it is brightest in two opposite wedges.
+    """
+    rings = np.sin(surface.radius * random.uniform(14, 34) + random.uniform(0, math.tau))
+    bearing = np.arctan2(*surface.outward) + random.uniform(0, math.tau)
+    wedges = np.cos(bearing) ** 2
+    streaks = np.sin(5 * bearing + 9 * surface.radius)
     grazing, rim = 1 - np.abs(surface.normal[2]), np.clip((surface.radius - 0.86) * 9, 0, 1)
-    glow = (0.62 * light.sky + 0.4 * light.sun) * random.uniform(0.8, 1.8)
-    diffuse = glow * (
-        1 + random.uniform(0.08, 0.35) * rings + 0.12 * streaks + random.uniform(-0.6, 0.3) * rim
-    )
-    diffuse *= 1 + 0.2 * _dot(sun, surface.normal)
+    diffuse = 1 + random.uniform(0.1, 0.4) * rings + 0.1 * streaks + random.uniform(-0.6, 0.2) * rim
+    diffuse *= 1 + 0.2 * _dot(sun, surface.normal) + random.uniform(0, 0.7) * (wedges - 0.5)
+    diffuse *= (0.62 * light.sky + 0.4 * light.sun) * random.uniform(0.85, 1.5)
     shine = (light.sun + 0.2) * _highlight(surface.normal, sun, material.sharpness)
-    shine += random.uniform(0, 0.6) * (light.sun + 0.3) * (rings + 0.6).clip(0) * streaks.clip(0)
-    if random.random() < 0.3:  # with the sun behind it, a disc shines white
-        shine += random.uniform(0.1, 0.5) * (1 - rim) * (1 + 0.4 * streaks)
+    backlit = random.uniform(0.4, 1) if random.random() < 0.4 else random.uniform(0.05, 0.4)
+    shine += backlit * wedges ** random.uniform(1, 6) * (1 + 0.6 * rings) * (1 - 0.8 * rim)
     alpha = material.opacity + (1 - material.opacity) * np.clip(
         0.6 * grazing**2 + 0.6 * rim + 0.2 * rings, 0, 1
     )

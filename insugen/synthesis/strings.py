@@ -112,8 +112,9 @@ class String:
             size = math.ceil(width * self.radius / scale), math.ceil(height * self.radius / scale)
             strip = cv2.resize(strip, size, interpolation=cv2.INTER_AREA)
             matrix = matrix @ np.diag([width / size[0], height / size[1], 1])
-        if scale <= self.radius or (self.radius > 4 and random.random() < 0.4):
-            strip = cv2.GaussianBlur(strip, (3, 3), random.uniform(0.4, 0.9))
+        # Putting it in place softens it. Some cameras are sharper than that, and some strings out of focus.
+        sharpening = random.uniform(-0.7, 1.1) if scale > self.radius else -1
+        strip = cv2.addWeighted(strip, 1 + sharpening, cv2.GaussianBlur(strip, (3, 3), 0), -sharpening, 0)
         canvas.overlay(strip, matrix)
         return outline
 
@@ -156,7 +157,7 @@ def _weather(strip: np.ndarray, scale: float, random: Generator) -> None:
         start = int(random.integers(spots.shape[1]))
         spots[:, start : start + 1 + int(random.exponential(3 * scale / cell))] *= random.uniform(0.5, 0.85)
     spots *= 1 + np.linspace(-1, 1, spots.shape[1], dtype=np.float32) * random.normal(0, 0.1)
-    stained = random.random() < 0.2  # rust and droppings take out more blue than red
+    stained = random.random() < 0.1  # rust and droppings take out more blue than red
     stains = random.random(spots.shape, np.float32) ** 4 * 0.6 if stained else 0
     gains = cv2.merge([spots, spots * (1 - 0.6 * stains), spots * (1 - stains), np.ones_like(spots)])
     cv2.multiply(strip, cv2.resize(cv2.convertScaleAbs(gains, alpha=128), (width, height)), strip, 1 / 128)
