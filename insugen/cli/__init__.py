@@ -20,6 +20,7 @@ from insugen.cli.frames import frames
 from insugen.cli.outline import outline
 from insugen.cli.predict import predict
 from insugen.cli.recipes import recipes
+from insugen.cli.review import review
 from insugen.cli.rotation_sweep import rotation_sweep
 from insugen.cli.study import study
 from insugen.cli.train_detector import train_detector
@@ -59,6 +60,7 @@ class _Commands(click.Group):
         outline,
         convert,
         check,
+        review,
         recipes,
         frames,
         train_detector,

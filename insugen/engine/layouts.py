@@ -91,6 +91,11 @@ class DatasetLayout:
             picture[record.generated] = encode_png(output.generated)
         return picture | {output.subset + path: text for path, text in labels.items()}
 
+    def label_files(self, record: ImageRecord) -> Files:
+        """The files that hold this picture's labels and no other's."""
+        subset = f"{record.aspect_class}/" if record.aspect_class else ""
+        return {subset + path: text for path, text in self.writer.image_files(record, self._classes).items()}
+
     def dataset_files(self, records: Sequence[ImageRecord]) -> Files:
         subsets = defaultdict(list)
         for record in records:

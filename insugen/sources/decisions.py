@@ -31,6 +31,10 @@ class Decision(msgspec.Struct, tag="decision", omit_defaults=True, kw_only=True)
     def applied_to(self, record: ImageRecord) -> ImageRecord:
         return msgspec.structs.replace(record, instances=self.instances, reviewed=self.reviewed)
 
+    def labelling(self, photo: Photo) -> Photo:
+        instances = tuple(entry.instance() for entry in self.instances)
+        return replace(photo, instances=instances, reviewed=self.reviewed)
+
 
 class NewClass(msgspec.Struct, tag="class"):
     name: str
@@ -58,8 +62,11 @@ class Decisions:
         else:
             self.written = line.number
 
+    def on(self, file: str | None, source: str) -> Decision | None:
+        return self.latest.get((file, source)) or self.latest.get((None, source))
+
     def of(self, record: ImageRecord) -> Decision | None:
-        return self.latest.get((record.file, record.source)) or self.latest.get((None, record.source))
+        return self.on(record.file, record.source)
 
     def applied_to(self, record: ImageRecord) -> ImageRecord:
         decision = self.of(record)
@@ -68,10 +75,7 @@ class Decisions:
     def catch_up(self, photo: Photo, record: ImageRecord) -> Photo:
         """The photo as read from its label files, with a decision that has not reached them yet."""
         decision = self.of(record)
-        if decision is None or decision.number <= self.written:
-            return photo
-        instances = tuple(entry.instance() for entry in decision.instances)
-        return replace(photo, instances=instances, reviewed=decision.reviewed)
+        return decision.labelling(photo) if decision and decision.number > self.written else photo
 
 
 def read_decisions(folder: Path) -> Decisions:

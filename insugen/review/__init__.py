@@ -1,0 +1,1 @@
+"""The local page for looking at labels and correcting them. See docs/review.md."""
