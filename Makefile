@@ -7,11 +7,12 @@ demo: .venv/.installed
 	$(BIN)/insugen demo -o demo --overwrite
 
 test: .venv/.installed
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses auto --dist loadfile
 
 lint: .venv/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
 	$(BIN)/mypy
 
 .venv/.installed: pyproject.toml

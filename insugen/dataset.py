@@ -182,7 +182,8 @@ class Dataset:
         classes = ", ".join(f"{count:,} {name}" for name, count in self.counts().items())
         if self.format == "photos":
             return counted(len(self), "photo")
-        return f"{counted(len(self), 'photo')}{f' in {self.format}' * format}: {classes or 'no objects'}"
+        stored = f" in {self.format}" if format else ""
+        return f"{counted(len(self), 'photo')}{stored}: {classes or 'no objects'}"
 
     def string_classes(self, names: Names | None = None) -> tuple[str, ...]:
         """The classes that are insulator strings; empty where the names do not tell."""

@@ -77,9 +77,8 @@ def check_choice(option: str, value: str | None, valid: Sequence[str]) -> None:
 
 def check_number(option: str, value: float | None, low: float, high: float, whole: bool = False) -> None:
     if value is not None and not (low <= value <= high and (isinstance(value, int) or not whole)):
-        raise UsageError(
-            f"--{option} must be a {'whole ' * whole}number from {low:g} to {high:g}, not {value}."
-        )
+        kind = "whole number" if whole else "number"
+        raise UsageError(f"--{option} must be a {kind} from {low:g} to {high:g}, not {value}.")
 
 
 def require_extra(extra: str, what: str, *modules: str) -> None:

@@ -1,4 +1,5 @@
 import os
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,21 @@ from helpers import ROOT, cli, contents, put, put_photo, sweep, voc
 from insugen.synthesis import draw_scene
 
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # as the command line does, before torch is imported
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # there is a worker for each core already
+
+
+def pytest_terminal_summary(terminalreporter):
+    skipped = terminalreporter.stats.get("skipped", ())
+    reasons = Counter(f"{one.fspath}: {one.longrepr[2].removeprefix('Skipped: ')}" for one in skipped)
+    if reasons:
+        terminalreporter.section("skipped")
+        for reason, count in reasons.most_common():
+            terminalreporter.line(f"{count:4}  {reason}")
+        terminalreporter.line(
+            "For the tests of the extras, run: .venv/bin/pip install -e '.[cluster,sam,train]'\n"
+            "For those on real photos, set INSUGEN_DATA as docs/performance.md says."
+        )
 
 
 @pytest.fixture(autouse=True)

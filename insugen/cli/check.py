@@ -39,5 +39,7 @@ def check(as_json: bool, **given: Any) -> None:
             terminal.say("alike", listed(photo.source for photo in group), "cyan")
         if (more := len(audit.duplicates) - _GROUPS_SHOWN) > 0:
             terminal.say("", f"and {more:,} more groups, which --json lists")
-        terminal.print_summary(audit.summary() + [("Report", given["report"])] * bool(given["report"]))
+        terminal.print_summary(audit.summary())
+        if given["report"]:
+            terminal.say("Report", given["report"])
     click.get_current_context().exit(1 if audit.errors else 0)

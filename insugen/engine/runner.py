@@ -241,6 +241,9 @@ def _finish(job: Job, folder: OutputFolder, result: Result, notes: list[str]) ->
             result.manifest += map(decisions.applied_to, msgspec.convert(note["records"], list[ImageRecord]))
             result.origins.update(note["origins"])
             result.dropped.update(note["dropped"])
+            if not note["records"] and note["dropped"]:
+                cause = f"it gave no picture, as one of the {' and '.join(note['dropped'])}"
+                result.problems.append(Problem("warning", "photo without output", photo.source, cause))
     result.notes = [*notes, *job.notes(result)]
     if losses := job.layout.losses(result.manifest):
         result.notes.append(

@@ -30,7 +30,7 @@ def check_page(
     for group in sorted(duplicates, key=lambda group: -len({photo.split for photo in group}))[:_GROUPS]:
         by_split = {photo.split: photo for photo in reversed(group)}
         shown = list(dict.fromkeys(photo.source for photo in [*by_split.values(), *group]))[:_PER_GROUP]
-        heading = f"{counted(len(group), 'photo')} alike{', across splits' * (len(by_split) > 1)}"
+        heading = f"{counted(len(group), 'photo')} alike{', across splits' if len(by_split) > 1 else ''}"
         sheets.append((heading, [photo_tile(photo) for photo in group if photo.source in shown]))
     sheets.append((f"{len(sample)} of the {len(photos):,} photos", [photo_tile(photo) for photo in sample]))
     return parts.render(

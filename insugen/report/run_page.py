@@ -23,6 +23,15 @@ from insugen.report.parts import Sheet, Tile
 
 _TILES = 36
 _CROPS = 120
+_ORIGINS = {
+    "box": "drawn box",
+    "label": "drawn outline",
+    "fit": "outline by fit",
+    "sam": "outline by SAM",
+    "model": "found by a model",
+    "render": "rendered",
+    "paste": "pasted",
+}
 
 
 def run_page(
@@ -128,4 +137,6 @@ def _tables(records: Sequence[ImageRecord]) -> list[parts.Table]:
     splits = [split for split in SPLITS if any(record.split == split for record in records)]
     labels = Counter((entry.label, r.split) for r in records for entry in r.instances)
     kinds = Counter((f"{r.aspect_class or ''} {r.variant}".strip(), r.split) for r in records)
-    return [parts.table("Labels", labels, splits), parts.table("Images", kinds, splits)]
+    origins = Counter((_ORIGINS[entry.origin], r.split) for r in records for entry in r.instances)
+    tables = {"Labels": labels, "Origin": origins, "Images": kinds}
+    return [parts.table(title, counts, splits) for title, counts in tables.items()]
