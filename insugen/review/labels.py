@@ -13,6 +13,7 @@ from insugen.dataset import Instance, Photo
 from insugen.errors import UsageError
 from insugen.geometry import Box, Size
 from insugen.manifest import InstanceRecord
+from insugen.outlines.fit import Fit
 from insugen.sources.decisions import Decision
 
 State = Literal["open", "accepted", "rejected"]
@@ -99,12 +100,14 @@ def without_outline(instance: Instance) -> Instance:
     return replace(instance, outline=None, axis=None, confidence=None, footprint=None)
 
 
-def with_outline_of(instance: Instance, fitted: Instance) -> Instance:
-    if fitted.outline is None:
-        raise UsageError("No string could be made out in this box. Reject it and draw a rectangle instead.")
-    origin = fitted.origin if kind_of(instance) == "drawn" else instance.origin
+def with_outline(instance: Instance, found: Fit) -> Instance:
+    """Even an unsure fit is taken, since the person sees it and can move its ends."""
     return replace(
-        instance, outline=fitted.outline, axis=fitted.axis, confidence=fitted.confidence, origin=origin
+        instance,
+        outline=geometry.clip(geometry.from_points(found.rectangle), instance.box),
+        origin="fit" if kind_of(instance) == "drawn" else instance.origin,
+        confidence=round(float(found.confidence), 3),
+        axis=found.axis,
     )
 
 

@@ -14,11 +14,12 @@ from insugen.dataset import Instance, Part, Photo, read_photo
 from insugen.geometry import Box, Matrix, Points, Size
 from insugen.images import Pixels
 from insugen.operators.picture import StoredPicture
-from insugen.outlines.outliner import Outliner
+from insugen.outlines.fit import Fit, fit
+from insugen.outlines.recovery import LEAST_CONFIDENCE
 
 _QUALITY = 88
 _FILL = 0.86, 0.7  # the most of a card's width and height that its object takes
-_MOST_ZOOM = 4
+_LEAST_VIEW = 64  # pixels of the photo from a card's top to its bottom, so that small objects have context
 _OUTSIDE = (128, 128, 128)  # suits a light page and a dark one
 
 
@@ -42,13 +43,8 @@ def _reduced(photo: Photo, zoom: float) -> tuple[Pixels, Matrix]:
     return pixels, geometry.scaling(pixels.shape[1] / photo.size[0], pixels.shape[0] / photo.size[1])
 
 
-def _fitted(pixels: Pixels, box: Box) -> Instance:
-    return Outliner(("string",))([Instance("string", box)], lambda: pixels)[0]
-
-
-def fitted(photo: Photo, box: Box) -> Instance:
-    """The string in the box, with an outline if one can be recovered."""
-    return _fitted(_decoded(photo.path, photo.part, 0), box)
+def fit_in(photo: Photo, box: Box) -> Fit:
+    return fit(_decoded(photo.path, photo.part, 0), box)
 
 
 def _framing(points: Points, angle: float, size: Size) -> tuple[Matrix, float]:
@@ -56,7 +52,9 @@ def _framing(points: Points, angle: float, size: Size) -> tuple[Matrix, float]:
     turn = geometry.rotation(-angle, (0, 0))
     left, top, right, bottom = geometry.bounds(geometry.move_points(points, turn))
     zoom = min(
-        _FILL[0] * size[0] / max(right - left, 1), _FILL[1] * size[1] / max(bottom - top, 1), _MOST_ZOOM
+        _FILL[0] * size[0] / max(right - left, 1),
+        _FILL[1] * size[1] / max(bottom - top, 1),
+        size[1] / _LEAST_VIEW,
     )
     matrix = turn * zoom
     matrix[:, 2] = np.array(size) / 2 - zoom * np.array([left + right, top + bottom]) / 2
@@ -77,9 +75,9 @@ def crop(
         points, angle = instance.rectangle, instance.angle
     elif level:
         pixels, reduce = _reduced(photo, min(1, size[0] / math.dist(instance.box[:2], instance.box[2:])))
-        found = _fitted(pixels, geometry.move_box(instance.box, reduce))
-        if found.angle is not None:
-            points, angle = found.rectangle / reduce.diagonal(), found.angle
+        found = fit(pixels, geometry.move_box(instance.box, reduce))
+        if found.confidence >= LEAST_CONFIDENCE:
+            points, angle = found.rectangle / reduce.diagonal(), found.axis
     matrix, zoom = _framing(points, angle, size)
     return _warped(photo, matrix, zoom, size), matrix
 

@@ -143,7 +143,7 @@ class Session:
         elif edit.action == "unfit":
             instance = labels.without_outline(instance)
         elif edit.action == "fit":
-            instance = labels.with_outline_of(instance, pictures.fitted(entry.photo, instance.box))
+            instance = labels.with_outline(instance, pictures.fit_in(entry.photo, instance.box))
         elif edit.box or edit.outline:
             instance = labels.reshaped(instance, edit, entry.photo.size)
         return replace(instance, label=edit.label or instance.label)

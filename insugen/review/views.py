@@ -37,7 +37,7 @@ class Query(msgspec.Struct, rename={"label": "class"}):
 
 
 def _certainty(instance: Instance) -> float | None:
-    return instance.confidence if instance.score is None else instance.score
+    return instance.confidence if instance.score is None and instance.outline else instance.score
 
 
 def _side(instance: Instance, entry: Entry) -> float:
@@ -146,17 +146,25 @@ class Views:
             "objects": [self._object(entry, item) for item in entry.items()],
         }
 
+    def _note(self, entry: Entry, item: Item) -> str | None:
+        instance = item.instance
+        if item.state != "open" or _certainty(instance) is not None:
+            return None
+        if instance.confidence is not None:
+            return "No outline could be recovered."
+        if abs(oddness := self._oddness(entry, instance)) > math.log(_ODD_SIZE):
+            return f"Unusually {'large' if oddness > 0 else 'small'} for its class."
+        return None
+
     def _object(self, entry: Entry, item: Item) -> dict[str, Any]:
         instance, hint = item.instance, entry.hints.get(item.id) if item.state == "open" else None
-        oddness = self._oddness(entry, instance)
-        odd = f"Unusually {'large' if oddness > 0 else 'small'} for its class."
         return _shape(instance) | {
             "id": item.id,
             "state": item.state,
             "origin": kind_of(instance),
             "score": _certainty(instance),
             "difficult": instance.difficult,
-            "note": hint.text if hint else odd if abs(oddness) > math.log(_ODD_SIZE) else None,
+            "note": hint.text if hint else self._note(entry, item),
             "suggested": bool(hint and hint.missing),
             "fix": _shape(hint.fix) if hint and hint.fix and not hint.missing else None,
         }

@@ -80,7 +80,9 @@ function startDrawing(tool) {
   drawPhoto();
 }
 
-const toggleOutline = () => selected() && edit({ action: selected().outline ? "unfit" : "fit" });
+const mayHaveOutline = (object) => object && (object.outline || classes().some(({ name, string }) => string && name === object.class));
+
+const toggleOutline = () => mayHaveOutline(selected()) && edit({ action: selected().outline ? "unfit" : "fit" });
 
 function objectRow(object) {
   const onclick = () => {
@@ -119,7 +121,7 @@ export function drawPhoto() {
       button("Accept", "A", () => judge({})),
       button("Reject", "R", () => judge({ reject: true })),
       object.fix && button("Take the model's correction", "F", () => judge({ action: "fix" }), { class: "wide" }),
-      button(object.outline ? "Keep only its box" : "Fit a rectangle", "O", toggleOutline, { class: "wide" }),
+      mayHaveOutline(object) && button(object.outline ? "Keep only its box" : "Fit a rectangle", "O", toggleOutline, { class: "wide" }),
     ],
   );
   byId("palette-title").textContent = object ? "Its class" : "Class of the next object";
