@@ -5,16 +5,22 @@ import time
 
 import torch
 
+from insugen.dataset import Photo
+from insugen.devices import choose_device
 from insugen.models.gan.config import PRESETS
-from insugen.operators.picture import Picture
+from insugen.operators.recipe import NO_RECIPE
 from insugen.operators.sample import Sample
 from insugen.synthesis import draw_scene
-from insugen.training.gan_task import GanTask
+from insugen.training.gan_task import InsulatorGanTask
+from insugen.training.loop import batches
+from insugen.training.photos import TrainingPhoto
+from insugen.training.stream import Stream
 
-task, scene = GanTask(PRESETS["paper"], None, [], 0), draw_scene(0, (512, 512))
-batch = {
-    k: v.to(task.device) for k, v in task.collate([Sample(Picture.of(scene.pixels), scene.instances)]).items()
-}
+config, scene = PRESETS["paper"], draw_scene(0, (512, 512))
+photo = TrainingPhoto(Photo(None, "scene", config.canvas), 1, Sample(scene.pixels, scene.instances))
+stream = Stream([photo], config.classes, NO_RECIPE, config.canvas, 0)
+task = InsulatorGanTask(config, None, choose_device(), stream)
+batch = next(batches(task, 0, jobs=1))
 on_gpu, times, errors = task.device.type == "cuda", [time.monotonic()], []
 for _ in range(60 if on_gpu else 2):
     errors.append(task.step(batch, 0)["L1"])

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from insugen.jobs.pairs import build_pairs
     from insugen.jobs.predict import predict as predict
     from insugen.jobs.sweep import rotation_sweep
+    from insugen.models.loading import load_model
     from insugen.scoring.evaluate import evaluate
     from insugen.sources.loading import load
     from insugen.studies.run import study as study
@@ -35,6 +36,7 @@ __all__ = [
     "evaluate",
     "frames",
     "load",
+    "load_model",
     "outline",
     "rotation_sweep",
     "save",
@@ -52,12 +54,13 @@ _HOMES = {
     "build_pairs": "jobs.pairs",
     "rotation_sweep": "jobs.sweep",
     "evaluate": "scoring.evaluate",
+    "predict": "jobs.predict",
+    "load_model": "models.loading",
 }
 _TRAINING_HOMES = {
     "stream": "training.stream",
     "train_detector": "training.detector",
     "train_gan": "training.gan",
-    "predict": "jobs.predict",
     "study": "studies.run",
 }
 

@@ -1,31 +1,63 @@
-"""Where torch runs, and in which precision. Importing this module imports torch."""
+"""Where torch runs, and how. Importing this module imports torch."""
 
 from __future__ import annotations
 
 import ctypes
+import os
 import platform
+import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import torch
 
-_Network = TypeVar("_Network", bound=torch.nn.Module)
+from insugen.errors import UsageError, check_device, counted
+
+_Module = TypeVar("_Module", bound=torch.nn.Module)
 
 
-def best_device() -> torch.device:
-    if torch.cuda.is_available():
-        return torch.device("cuda", torch.cuda.current_device())
-    return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+def choose_device(name: str | None = None) -> torch.device:
+    """The device that `--device` names, or else the best that this machine has."""
+    check_device(name)
+    gpus, has_mps = torch.cuda.device_count(), torch.backends.mps.is_available()
+    if name in (None, "auto"):
+        name = "cuda" if torch.cuda.is_available() else "mps" if has_mps else "cpu"
+    device = torch.device(name)
+    if device.type == "mps" and not has_mps:
+        raise UsageError("--device mps: torch finds no Apple GPU here. Pass --device cpu.")
+    if device.type != "cuda":
+        return device
+    if (device.index or 0) >= gpus:
+        raise UsageError(f"--device {name}: torch finds {counted(gpus, 'CUDA GPU')} here. Choose another.")
+    return torch.device("cuda", torch.cuda.current_device() if device.index is None else device.index)
 
 
-def autocast(device: torch.device) -> torch.autocast:
-    """bfloat16 where the hardware has instructions for it. Emulated, it is slower than float32."""
+def autocast(device: torch.device, on_cpu: bool = False) -> torch.autocast:
+    """bfloat16 where the hardware has it. On a CPU it pays for transformers, not for our convolutions."""
     if device.type == "cuda":
-        native = torch.cuda.get_device_capability(device) >= (8, 0)
-    else:
-        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    return torch.autocast("cuda" if device.type == "cuda" else "cpu", torch.bfloat16, enabled=native)
+        return torch.autocast("cuda", torch.bfloat16, torch.cuda.get_device_capability(device) >= (8, 0))
+    native = on_cpu and device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast("cpu", torch.bfloat16, native)
+
+
+def full_precision(tensor: torch.Tensor) -> torch.autocast:
+    """Lifts `autocast`, for coordinates: bfloat16 has too few digits for them."""
+    return torch.autocast("cuda" if tensor.is_cuda else "cpu", enabled=False)
+
+
+def placed(module: _Module, device: torch.device) -> _Module:
+    """On the device, with channels last, which is fastest. MPS's batch norm is faulty in that order."""
+    order = torch.contiguous_format if device.type == "mps" else torch.channels_last
+    untyped: Any = module  # torch's annotations lack this pair of arguments
+    return untyped.to(device, memory_format=order)
+
+
+def as_tensor(array: Any, device: torch.device) -> torch.Tensor:
+    """An array on the device, in an order that suits a `placed` network."""
+    tensor = torch.asarray(array, device=device, copy=True)  # photos' pixels are shared, and may be read-only
+    return tensor.contiguous() if device.type == "mps" else tensor
 
 
 def hold_freed_memory() -> None:
@@ -38,17 +70,32 @@ def hold_freed_memory() -> None:
 
 
 @contextmanager
-def one_thread_each() -> Iterator[None]:
-    """For a model that several threads call, a picture each. That is faster than sharing every picture."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
+def torch_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
     try:
         yield
     finally:
-        torch.set_num_threads(threads)
+        torch.set_num_threads(before)
 
 
-def placed(network: _Network) -> _Network:
-    """On the best device, in the memory order that convolutions are fastest in."""
-    module: Any = network  # torch's annotations lack this pair of arguments
-    return module.to(best_device(), memory_format=torch.channels_last)
+@contextmanager
+def without_spinning() -> Iterator[None]:
+    """Torch's threads spin while they wait for each other, so they crawl as soon as anything else runs.
+
+    OMP_WAIT_POLICY stops that, but is read only when torch is imported, which a caller may have done.
+    GNU OpenMP also stops once it has more threads than there are cores. So a few idle teams are kept.
+    """
+    if "OMP_WAIT_POLICY" in os.environ or torch.get_num_threads() == 1:
+        yield
+        return
+    teams = 1 + (os.cpu_count() or 1) // (torch.get_num_threads() - 1)
+    started = threading.Barrier(teams)
+
+    def start_team(_: int) -> None:
+        torch.ones(1 << 20).sum()
+        started.wait()
+
+    with ThreadPoolExecutor(teams) as idle:
+        list(idle.map(start_team, range(teams)))
+        yield

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -70,6 +71,13 @@ class Fault(InsugenError):
         return Problem("error", kind, file, self.cause, self.remedy, self.place)
 
 
+def refuse_unreadable(problems: Iterable[Problem], skip_bad: bool) -> None:
+    failures = [problem for problem in problems if problem.kind == UNREADABLE]
+    if failures and not skip_bad:
+        message = f"{counted(len(failures), 'photo')} cannot be read. Pass --skip-bad to go on without them."
+        raise DataError(message, failures)
+
+
 def check_choice(option: str, value: str | None, valid: Sequence[str]) -> None:
     if value is not None and value not in valid:
         raise UsageError(f"--{option} cannot be '{value}'. {suggest(str(value), valid)}")
@@ -81,6 +89,11 @@ def check_number(option: str, value: float | None, low: float, high: float, whol
         raise UsageError(f"--{option} must be a {kind} from {low:g} to {high:g}, not {value}.")
 
 
+def check_device(name: str | None) -> None:
+    if name is not None and not re.fullmatch(r"auto|cpu|mps|cuda(:(0|[1-9]\d?))?", str(name)):
+        raise UsageError(f"--device cannot be '{name}'. Choose from: auto, cpu, cuda, cuda:N, mps.")
+
+
 def require_extra(extra: str, what: str, *modules: str) -> None:
     if not all(map(find_spec, modules)):
         raise UsageError(
@@ -89,7 +102,7 @@ def require_extra(extra: str, what: str, *modules: str) -> None:
 
 
 def require_training(what: str) -> None:
-    require_extra("train", what, "torch", "torchvision", "timm", "safetensors", "skimage")
+    require_extra("train", what, "torch", "torchvision", "timm", "onnx", "skimage")
 
 
 def suggest(word: str, valid: Iterable[str]) -> str:

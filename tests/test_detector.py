@@ -26,13 +26,14 @@ from insugen.dataset import Instance
 torch = pytest.importorskip("torch")
 pytest.importorskip("timm")
 
-from insugen.models.detector import tiling, votes  # noqa: E402
 from insugen.models.detector.base import Config  # noqa: E402
-from insugen.models.detector.oriented import Oriented  # noqa: E402
 from insugen.models.folding import fold_norms  # noqa: E402
-from insugen.studies import bench, detector_study  # noqa: E402
 from insugen.studies.arms import arms  # noqa: E402
 from insugen.studies.findings import gain_interval  # noqa: E402
+
+from insugen.models.detector import tiling, votes  # noqa: E402
+from insugen.models.detector.oriented import Oriented  # noqa: E402
+from insugen.studies import bench, detector_study  # noqa: E402
 
 TINY = {"backbone": "test_resnet", "pretrained": False, "size": 64, "batch": 2}
 TINY_OPTIONS = ["--backbone", "test_resnet", "--no-pretrained", "--size", 64, "--batch", 2]

@@ -10,11 +10,12 @@ from insugen.operators.sample import Sample
 torch = pytest.importorskip("torch")
 pytest.importorskip("timm")
 
-from insugen.models.backbone import Encoder, shorten_filters  # noqa: E402
 from insugen.models.detector.base import Config  # noqa: E402
+from insugen.training.muon import Muon, orthogonalised  # noqa: E402
+
+from insugen.models.backbone import Encoder, shorten_filters  # noqa: E402
 from insugen.models.detector.oriented import Oriented  # noqa: E402
 from insugen.training import windows  # noqa: E402
-from insugen.training.muon import Muon, orthogonalised  # noqa: E402
 from insugen.training.task import as_batch  # noqa: E402
 
 

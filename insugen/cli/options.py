@@ -35,6 +35,9 @@ scheduler = click.option(
     "--scheduler", metavar="ADDRESS", help="Do the photos on this Dask cluster. Needs the extra `cluster`."
 )
 group_by = click.option("--group-by", metavar="folder|time|PATTERN", help="Such photos belong in one split.")
+device = click.option(
+    "--device", metavar="cpu|cuda|cuda:N|mps", help="Where networks run. [default: a GPU, if torch is used]"
+)
 seed = click.option("--seed", type=int, default=0, help="Seed of every random choice.")
 overwrite = click.option(
     "--overwrite", is_flag=True, help="Replace an earlier run in OUT, but never an edited file."
@@ -83,6 +86,7 @@ outlining = _all_of(
     ),
     choice("--outline", choices.OUTLINE_METHODS, "Where outlines for box-only strings come from."),
     click.option("--sam-model", metavar="DIR|NAME", default=choices.SAM_MODEL, help="For --outline sam."),
+    device,
 )
 
 shared = _all_of(

@@ -14,6 +14,7 @@ from insugen.cli import options
 @click.option("--min-score", type=float, default=0.25, help="Leave out predictions under this score.")
 @options.label_format("coco")
 @options.skip_bad
+@options.device
 @options.jobs
 @options.scheduler
 @options.overwrite

@@ -39,9 +39,9 @@ def study(**given: Any) -> None:
     """
     from insugen.cli import terminal
 
-    findings = insugen.study(**given, progress=True)
-    terminal.print_tables(findings.tables)
-    terminal.print_summary([*findings.summary, ("Report", str(Path(given["out"], "report.html")))])
-    if findings.recipe:
+    result = insugen.study(**given, progress=True)
+    terminal.print_tables(result.tables)
+    terminal.print_summary([*result.summary, ("Report", str(Path(given["out"], "report.html")))])
+    if result.recipe:
         source, recipe = terminal.quoted(given["source"]), terminal.quoted(given["out"], "recipe.yaml")
         terminal.say("Next", f"insugen train-detector {source} -o model --recipe {recipe}", "bold green")

@@ -17,7 +17,7 @@ from insugen.errors import DataError, InsugenError, Problem
 if TYPE_CHECKING:
     from insugen.engine.result import Result
     from insugen.report.parts import Table
-    from insugen.training.trained import Trained
+    from insugen.training.result import TrainingResult
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _COLOURS = {"error": "red", "warning": "yellow", "repaired": "cyan"}
@@ -66,13 +66,13 @@ def print_tables(tables: Sequence[Table]) -> None:
             say("" if number else "Table", text)
 
 
-def print_training(trained: Trained, source: str, out: str) -> None:
-    if not trained.leader:
+def print_training(result: TrainingResult, source: str, out: str) -> None:
+    if not result.leader:
         return
     print_problems(
-        [problem for problem in trained.problems if problem.severity != "repaired"], _WARNINGS_SHOWN
+        [problem for problem in result.problems if problem.severity != "repaired"], _WARNINGS_SHOWN
     )
-    print_summary([*trained.summary(), ("Report", str(Path(out, "report.html")))])
+    print_summary([*result.summary(), ("Report", str(Path(out, "report.html")))])
     say("Next", f"insugen evaluate {quoted(out)} {quoted(source)}", "bold green")
 
 

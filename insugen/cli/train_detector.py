@@ -11,7 +11,13 @@ from insugen.cli import options
 @options.source
 @options.out
 @options.budget
-@options.choice("--model", choices.DETECTORS, "Rectangles at any angle, or the study's baseline.")
+@options.choice(
+    "--model",
+    choices.DETECTORS,
+    "Rectangles at any angle, or the study's baseline. [default: oriented]",
+    default=False,
+)
+@click.option("--init", metavar="MODEL", help="Go on from this model, with the same or other classes.")
 @click.option("--size", type=int, help="A picture's longer side, in pixels. [default: 640; faster-rcnn 448]")
 @options.recipe("Or none. [default: robust, unless SRC is augmented already]")
 @options.network

@@ -8,11 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import xxhash
-
 from insugen import choices
 from insugen.dataset import Photo
-from insugen.devices import one_thread_each
 from insugen.engine.guards import check_apart
 from insugen.engine.job import Convert
 from insugen.engine.layouts import DatasetLayout, Output
@@ -20,8 +17,9 @@ from insugen.engine.result import Result
 from insugen.engine.runner import run
 from insugen.errors import check_number
 from insugen.files import absolute
-from insugen.models.folder import WEIGHTS_FILE
-from insugen.models.loading import DetectorModel, GanModel, open_model
+from insugen.models.detector.model import Detector
+from insugen.models.gan.model import Gan
+from insugen.models.loading import model_for_threads
 from insugen.operators.sample import Sample
 from insugen.options import Names, Options, Renames
 from insugen.sources.loading import load_photos
@@ -62,9 +60,8 @@ def predict(
     check_number("min-score", min_score, 0, 1)
     shared = Options.among(locals())
     check_apart(absolute(out), [absolute(photos), absolute(model)])
-    loaded = open_model(model, tile, tile_size)
-    dataset = replace(load_photos(photos), classes=loaded.classes)
-    with one_thread_each():
+    with model_for_threads(model, device=device, tile=tile, tile_size=tile_size) as loaded:
+        dataset = replace(load_photos(photos), classes=loaded.classes)
         return run(
             Predict(DatasetLayout(dataset, format, image_format), loaded, min_score), dataset, out, shared
         )
@@ -74,18 +71,18 @@ class Predict(Convert):
     command = "predict"
     threads = True
 
-    def __init__(self, layout: DatasetLayout, model: DetectorModel | GanModel, min_score: float) -> None:
+    def __init__(self, layout: DatasetLayout, model: Detector | Gan, min_score: float) -> None:
         super().__init__(layout, ())
         self.model, self.min_score = model, min_score
 
     def settings(self) -> dict[str, Any]:
-        weights = xxhash.xxh3_64_hexdigest((self.model.stored.folder / WEIGHTS_FILE).read_bytes())
+        weights = self.model.digest
         return super().settings() | {"model": weights, "tile": self.model.tile, "min_score": self.min_score}
 
     def outputs(self, photo: Photo, sample: Sample, dropped: Counter[str]) -> Iterator[Output]:
         generated = None
-        if isinstance(self.model, GanModel):
-            painting = self.model.network.paint(sample.picture.pixels, square=False)
+        if isinstance(self.model, Gan):
+            painting = self.model.generate(sample.picture.pixels, square=False)
             found, generated = painting.strings(self.model.classes[0], photo.size), painting.drawn
         else:
             found = self.model.find(sample.picture)

@@ -1,100 +1,117 @@
-"""A model folder, ready to run. Importing this module imports torch."""
+"""From a model folder to a model that runs. Torch is imported only where no ONNX file serves."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import os
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal, TypeVar
-
-import torch
-from torch import nn
 
 from insugen import limits
-from insugen.dataset import Instance
-from insugen.errors import DataError, Fault, UsageError, check_number
+from insugen.errors import DataError, UsageError, check_device, check_number, require_training
 from insugen.files import absolute
-from insugen.formats.sheets import expecting_structure
-from insugen.geometry import Size
-from insugen.images import Pixels
-from insugen.models.detector import tiling
-from insugen.models.detector.base import Config, rescaled
-from insugen.models.folder import CARD_FILE, StoredModel
-from insugen.models.folding import fold_norms
-from insugen.models.gan.config import Config as GanConfig
-from insugen.operators.picture import Picture
-from insugen.training import gan_task as gan
-from insugen.training.detector import build
-from insugen.training.pool import network_zoom
-
-_Network = TypeVar("_Network", bound=nn.Module)
+from insugen.models.base import Network
+from insugen.models.description import MAIN_NETWORK, Description, GanDescription, read_description
+from insugen.models.detector.model import Detector
+from insugen.models.gan.model import Gan
+from insugen.parallel import core_count
 
 
-def open_model(
-    folder: str | Path, tile: bool = False, tile_size: int | None = None
-) -> DetectorModel | GanModel:
-    stored = StoredModel.open(absolute(folder))
-    if stored.kind == "gan" and (tile or tile_size):
+def load_model(
+    path: str | Path, *, device: str | None = None, tile: bool = False, tile_size: int | None = None
+) -> Detector | Gan:
+    """A trained model. Call it on a uint8 RGB array to get a list of `Instance`.
+
+    Args:
+        path: the folder that `train_detector` or `train_gan` wrote.
+        device: "cuda", "cuda:1" or "mps" run it there, with torch. By default it runs on the CPU.
+        tile: also look in tiles, for small objects. A model that was trained on tiles does so unasked.
+        tile_size: the tiles' side, in a photo's pixels.
+    """
+    model = _load(absolute(path), device, tile, tile_size, core_count(), lambda: None)
+    for note in model.notes:
+        warnings.warn(note, stacklevel=2)
+    return model
+
+
+@contextmanager
+def model_for_threads(
+    path: str | Path, *, device: str | None = None, tile: bool = False, tile_size: int | None = None
+) -> Iterator[Detector | Gan]:
+    """A model that uses one core for each call. A picture for each thread is faster than sharing each."""
+    with ExitStack() as stack:
+
+        def limit_torch() -> None:
+            from insugen.devices import torch_threads
+
+            stack.enter_context(torch_threads(1))
+
+        yield _load(absolute(path), device, tile, tile_size, 1, limit_torch)
+
+
+def _on_worker(folder: Path, device: str | None, tile_size: int | None) -> Detector | Gan:
+    def limit_torch() -> None:
+        import torch
+
+        torch.set_num_threads(1)
+
+    return _load(folder, device, False, tile_size, 1, limit_torch)
+
+
+def _load(
+    folder: Path,
+    device: str | None,
+    tile: bool,
+    tile_size: int | None,
+    threads: int,
+    before_torch: Callable[[], None],
+) -> Detector | Gan:
+    check_device(device)
+    check_number("tile-size", tile_size, 32, limits.SIDE, whole=True)
+    description = read_description(folder)
+
+    def network(name: str) -> Network:
+        if device in (None, "auto", "cpu") and (folder / f"{name}.onnx").exists():
+            return onnx_network(folder / f"{name}.onnx", threads)
+        require_training(_why_torch(description, device))
+        from insugen.models import torch_runtime
+
+        before_torch()
+        return torch_runtime.open_network(folder, name, description.config, device)
+
+    model: Detector | Gan
+    if not isinstance(description, GanDescription):
+        config = description.config
+        side = tile_size or config.tile or (2 * config.size if tile else None)
+        model = Detector(folder, description, network(MAIN_NETWORK), side)
+    elif tile or tile_size:
         raise UsageError("--tile is for detectors, and this model is a GAN.")
-    return GanModel(stored) if stored.kind == "gan" else DetectorModel(stored, tile, tile_size)
+    else:
+        model = Gan(folder, description, network(MAIN_NETWORK))
+    model.reopen = partial(_on_worker, folder, device, model.tile)
+    return model
 
 
-def _on_worker(folder: Path, tile_size: int | None) -> DetectorModel | GanModel:
-    """A cluster's worker opens the folder itself, on its own best device."""
-    torch.set_num_threads(1)
-    return open_model(folder, tile_size=tile_size)
+def _why_torch(description: Description, device: str | None) -> str:
+    if device not in (None, "auto", "cpu"):
+        return f"--device {device}"
+    return "A model without ONNX files" if description.training.finished else "An unfinished model"
 
 
-def _loaded(stored: StoredModel, make: Callable[[], _Network]) -> _Network:
+def onnx_network(source: Path | bytes, threads: int) -> Network:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 4
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # or it crawls on busy cores
     try:
-        with expecting_structure():
-            network = make()
-    except Fault as fault:
-        raise DataError(f"{stored.folder / CARD_FILE} is damaged: {fault.cause}.") from None
-    stored.load_into(network)
-    fold_norms(network.eval())
-    return network
-
-
-class GanModel:
-    kind: Literal["gan"] = "gan"
-    tile = None
-
-    def __init__(self, stored: StoredModel) -> None:
-        self.stored = stored
-        self.network = _loaded(stored, lambda: gan.build(GanConfig(**stored.config), None))
-        self.classes: tuple[str, ...] = (self.network.config.label,)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _on_worker, (self.stored.folder, None)
-
-
-class DetectorModel:
-    """A model that was trained on tiles uses them unasked."""
-
-    kind: Literal["detector"] = "detector"
-
-    def __init__(self, stored: StoredModel, tile: bool, tile_size: int | None) -> None:
-        self.stored = stored
-        self.network = _loaded(stored, lambda: build(Config(**stored.config), None))
-        config = self.network.config
-        self.classes, self.oriented = tuple(config.classes), tuple(config.oriented)
-        check_number("tile-size", tile_size, 32, limits.SIDE, whole=True)
-        self.tile = tile_size or config.tile or (2 * config.size if tile else None)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _on_worker, (self.stored.folder, self.tile)
-
-    def find(self, picture: Picture) -> list[Instance]:
-        coarse = Picture.of(picture.coarse(self.zoom_for(picture.size)))
-        [found] = self.find_all([coarse.pixels], coarse.size[0] / picture.size[0])
-        return found if coarse.size == picture.size else rescaled(found, coarse.size, picture.size)
-
-    def find_all(self, pictures: Sequence[Pixels], zoom: float) -> list[list[Instance]]:
-        """`zoom` says how far the pictures have been reduced already."""
-        if not self.tile:
-            return self.network.find(pictures)
-        return [tiling.find(self.network, pixels, round(self.tile * zoom)) for pixels in pictures]
-
-    def zoom_for(self, size: Size) -> float:
-        """How far a photo can be reduced without the network seeing less."""
-        return min(1.0, network_zoom(size, self.network.config.size, self.tile))
+        # From bytes, since a graph that is read from a path may name other files to load.
+        graph = source if isinstance(source, bytes) else source.read_bytes()
+        session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    except Exception:  # onnxruntime's errors share no base class
+        raise DataError(f"{source if isinstance(source, Path) else 'The ONNX graph'} is damaged.") from None
+    return lambda pictures: session.run(None, {"pictures": pictures})

@@ -175,6 +175,11 @@ class Recipe:
         """Whether a reduced copy can stand in for each photo."""
         return all(step.reducible for step in self._steps())
 
+    @property
+    def synthetic(self) -> bool:
+        """Whether a step adds objects."""
+        return any(step.synthetic for step in self._steps())
+
     def tile_size(self) -> float | None:
         """The side of the tiles that the recipe cuts, if it does."""
         sizes = (step.values["size"] for v in self.variants for step in v.steps if step.name == "tile")

@@ -11,7 +11,7 @@ import torch
 import transformers
 
 from insugen import geometry
-from insugen.devices import autocast, best_device
+from insugen.devices import autocast, choose_device
 from insugen.errors import UsageError
 from insugen.geometry import Box, Matrix, Points
 from insugen.images import Pixels
@@ -31,7 +31,7 @@ class Segmenter:
     def __init__(self, model: str, device: str | None = None) -> None:
         transformers.logging.set_verbosity_error()  # the checkpoint also holds the video model's weights
         transformers.logging.disable_progress_bar()
-        self._device = torch.device(device) if device else best_device()
+        self._device = choose_device(device)
         try:
             network: Any = transformers.Sam2Model.from_pretrained(
                 model, use_safetensors=True, output_loading_info=True
@@ -67,7 +67,7 @@ class Segmenter:
             return torch.tensor(moved - 0.5, dtype=torch.float32, device=self._device)[None, None]
 
         picture = torch.from_numpy((square - _MEAN) / _SPREAD).permute(2, 0, 1)[None].to(self._device)
-        with autocast(self._device):
+        with autocast(self._device, on_cpu=True):
             encoding = self._network.get_image_embeddings(picture)
         encoding, masks = [level.float() for level in encoding], []
         for box, points in prompts:

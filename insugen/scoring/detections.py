@@ -13,7 +13,7 @@ import msgspec
 
 from insugen import progress
 from insugen.dataset import Dataset, Photo
-from insugen.errors import UNREADABLE, Fault, Problem, UsageError, counted, listed
+from insugen.errors import UNREADABLE, Fault, Problem, UsageError, counted, listed, refuse_unreadable
 from insugen.operators.picture import StoredPicture
 from insugen.operators.sample import Sample
 from insugen.options import Options
@@ -24,10 +24,9 @@ from insugen.scoring.metrics import Case, average_precisions
 from insugen.scoring.results import read_results
 from insugen.scoring.rotation import Turned, curves, swept, tight
 from insugen.sources.provenance import find_provenance
-from insugen.training.pool import refuse_unreadable
 
 if TYPE_CHECKING:
-    from insugen.models.loading import DetectorModel
+    from insugen.models.detector.model import Detector
 
 
 class DetectionScorer:
@@ -35,7 +34,7 @@ class DetectionScorer:
 
     def __init__(
         self,
-        detector: DetectorModel | Path,
+        detector: Detector | Path,
         dataset: Dataset,
         photos: Sequence[Photo],
         sweep: tuple[float, float] | None,
@@ -67,7 +66,7 @@ class DetectionScorer:
         jobs = jobs_for((photo.size for photo in photos), options.jobs)
         work = parallel_map(self._outcome, photos, jobs, threads=self._model is not None)
         outcomes = list(progress.track(work, len(photos), "Scoring"))
-        refuse_unreadable([outcome for outcome in outcomes if isinstance(outcome, Problem)], options)
+        refuse_unreadable([outcome for outcome in outcomes if isinstance(outcome, Problem)], options.skip_bad)
         scored = [
             (photo, *one) for photo, one in zip(photos, outcomes, strict=True) if isinstance(one, tuple)
         ]

@@ -2,38 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from insugen import choices, images
 from insugen import progress as bars
 from insugen.dataset import SPLITS, Dataset, Photo
 from insugen.engine.guards import check_report_path, write_report
 from insugen.engine.planning import read_source
-from insugen.engine.workers import open_workers
 from insugen.errors import (
     DataError,
     UsageError,
     check_choice,
     check_number,
     counted,
+    refuse_unreadable,
     require_training,
 )
 from insugen.files import absolute
+from insugen.models.gan.model import Gan
+from insugen.models.loading import model_for_threads
+from insugen.models.seen import seen_photos
 from insugen.options import Names, Options, Renames
 from insugen.outlines.outliner import Outliner
 from insugen.scoring.detections import DetectionScorer
 from insugen.scoring.evaluation import Evaluation
 from insugen.scoring.generated import GeneratorScorer, PaintingScores, open_classifier, stored_paintings
-from insugen.sources.groups import fingerprints
 from insugen.sources.listing import is_output, walk
-from insugen.training.pool import refuse_unreadable
-
-if TYPE_CHECKING:
-    from insugen.models.folder import StoredModel
-    from insugen.models.loading import DetectorModel, GanModel
 
 
 def evaluate(
@@ -82,10 +79,14 @@ def evaluate(
         check_report_path(absolute(report))
     with bars.shown(shared.progress), ExitStack() as stack:
         dataset = read_source(source, None, shared)
-        refuse_unreadable(dataset.problems, shared)
+        refuse_unreadable(dataset.problems, shared.skip_bad)
         chosen, split, notes = _photos_to_score(dataset, split)
-        loaded = _open_model(path, tile, tile_size, stack) if (path / "model.json").exists() else None
-        photos = _unseen(chosen, loaded.stored, shared.jobs) if loaded else chosen
+        loaded = (
+            stack.enter_context(model_for_threads(path, device=device, tile=tile, tile_size=tile_size))
+            if (path / "model.json").exists()
+            else None
+        )
+        photos = _unseen(chosen, seen_photos(path, dataset, jobs)) if loaded else chosen
         evaluation: Evaluation | PaintingScores
         if loaded and loaded.kind == "gan":
             evaluation = _pictures(loaded, dataset, photos, sweep, shared, features, feature_weights)
@@ -117,19 +118,8 @@ def _photos_to_score(dataset: Dataset, split: str | None) -> tuple[list[Photo], 
     )
 
 
-def _open_model(path: Path, tile: bool, tile_size: int | None, stack: ExitStack) -> DetectorModel | GanModel:
-    require_training("Running a model")
-    from insugen.devices import one_thread_each
-    from insugen.models.loading import open_model
-
-    stack.enter_context(one_thread_each())
-    return open_model(path, tile, tile_size)
-
-
-def _unseen(photos: Sequence[Photo], model: StoredModel, jobs: int | None) -> list[Photo]:
-    with open_workers(photos, jobs) as workers:
-        prints = fingerprints(photos, True, workers)
-    unseen = [p for p, own in zip(photos, prints, strict=True) if not model.has_seen(p, own)]
+def _unseen(photos: Sequence[Photo], seen: Collection[str]) -> list[Photo]:
+    unseen = [photo for photo in photos if photo.source not in seen]
     if not unseen:
         raise DataError(
             f"The model was trained or chosen on all {len(photos):,} of these photos. Score it on others."
@@ -145,7 +135,7 @@ def _holds_pictures(path: Path) -> bool:
 
 
 def _pictures(
-    generator: GanModel | Path,
+    generator: Gan | Path,
     dataset: Dataset,
     photos: Sequence[Photo],
     sweep: bool,
@@ -173,9 +163,9 @@ def _pictures(
             wanted > len(photos)
         )
     else:
-        painter = generator.network
+        painter = generator
         style |= {"polygon": painter.config.polygon, "stroke": painter.config.stroke}
-        paint = lambda photo, pixels: painter.paint(pixels, square=True)  # noqa: E731
+        paint = lambda photo, pixels: painter.generate(pixels, square=True)  # noqa: E731
     photos = Outliner.of(strings, options).ahead(photos)
     polygon = style["polygon"] if drawn is None else "outline"  # a pair's polygons are minimal already
     scorer = GeneratorScorer(strings, polygon, style["stroke"], classifier, options)

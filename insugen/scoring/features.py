@@ -13,7 +13,7 @@ import timm
 import torch
 import torchvision
 
-from insugen.devices import best_device
+from insugen.devices import choose_device
 from insugen.errors import Fault
 from insugen.images import Pixels
 from insugen.models.backbone import MEAN, SPREAD
@@ -25,7 +25,7 @@ class Classifier:
     """Raises a `Fault` if there are no weights: scores of random features would mean nothing."""
 
     def __init__(self, kind: str, weights: str | Path | None) -> None:
-        self.name, self._inception, self._device = NAMES[kind], kind == "inception", best_device()
+        self.name, self._inception, self._device = NAMES[kind], kind == "inception", choose_device()
         try:
             self._network: Any = (
                 timm.create_model("inception_v3.tv_in1k", pretrained=weights is None)

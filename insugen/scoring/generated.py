@@ -13,7 +13,7 @@ import numpy as np
 
 from insugen import geometry, images, progress
 from insugen.dataset import Dataset, Photo, read_photo
-from insugen.errors import UNREADABLE, DataError, Fault, Problem, counted, require_training
+from insugen.errors import UNREADABLE, DataError, Fault, Problem, counted, refuse_unreadable, require_training
 from insugen.formats.sheets import Sheet
 from insugen.images import Pixels
 from insugen.operators.builtin import resizing
@@ -31,7 +31,6 @@ from insugen.scoring.metrics import Case, match
 from insugen.scoring.pictures import frechet_distance, inception_score, likeness
 from insugen.sources.listing import Listing, walk
 from insugen.sources.matching import PhotoIndex
-from insugen.training.pool import refuse_unreadable
 
 if TYPE_CHECKING:
     from insugen.scoring.features import Classifier
@@ -144,7 +143,9 @@ class GeneratorScorer:
         jobs = jobs_for((photo.size for photo in photos), self.options.jobs)
         work = parallel_map(lambda photo: self._scored(paint, photo), photos, jobs, threads=True)
         outcomes = list(progress.track(work, len(photos), "Scoring"))
-        refuse_unreadable([outcome for outcome in outcomes if isinstance(outcome, Problem)], self.options)
+        refuse_unreadable(
+            [outcome for outcome in outcomes if isinstance(outcome, Problem)], self.options.skip_bad
+        )
         scored = [outcome for outcome in outcomes if isinstance(outcome, _Scored)]
         if not scored:
             raise DataError(

@@ -4,32 +4,33 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from random import Random
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from insugen.dataset import Photo
-from insugen.devices import one_thread_each
+from insugen.devices import choose_device, torch_threads
 from insugen.engine.folder import open_output
-from insugen.manifest import indented_json, run_header
-from insugen.models.gan.config import PRESETS, Config, configured
+from insugen.manifest import indented_json
+from insugen.models.gan.config import PRESETS, GanConfig, configured
+from insugen.models.gan.model import generate
+from insugen.models.torch_runtime import as_network
 from insugen.scoring.generated import UNCHANGED, GeneratorScorer, open_classifier, score_table
-from insugen.studies.bench import Bench, Costs, train
-from insugen.studies.findings import Findings
-from insugen.training.gan import config_for, ready_pairs
-from insugen.training.gan_task import GanTask
+from insugen.studies.conclusions import StudyResult
+from insugen.studies.experiment import Costs, Experiment, train_into
+from insugen.training.data import TrainingData
+from insugen.training.gan import config_for, prepared_pairs
+from insugen.training.gan_task import GanTask, InsulatorGanTask
 from insugen.training.loop import time_steps
-from insugen.training.pool import Ready
-from insugen.training.source import Source
+from insugen.training.photos import TrainingPhoto, at_most
 from insugen.training.stream import Stream
-from insugen.training.task import Budget
 
 
 @dataclass(frozen=True)
-class Arm:
+class Condition:
     """The preset `full`, unless said otherwise."""
 
     stages: int = 2
@@ -43,8 +44,8 @@ class Arm:
         return "-".join(f"{key}{value:g}" for key, value in asdict(self).items())
 
 
-def _preset(name: str) -> Arm:
-    return Arm(PRESETS[name].stages, PRESETS[name].samples, PRESETS[name].levels)
+def _preset(name: str) -> Condition:
+    return Condition(PRESETS[name].stages, PRESETS[name].samples, PRESETS[name].levels)
 
 
 TABLES = {
@@ -52,58 +53,60 @@ TABLES = {
         f"{c} {name}": _preset(name)
         for c, name in zip("ABCD", ("pix2pix", "two-stage", "multi-scale", "full"), strict=True)
     },
-    "stages": {str(n): Arm(stages=n) for n in (1, 2, 3)},
-    "samples": {str(n): Arm(samples=n) for n in (0, 1, 3, 5, 7, 9)},
-    "levels": {str(n): Arm(levels=n) for n in (1, 2, 3, 4)},
-    "epochs": {f"{n / 200:.0%} of the steps": Arm(length=n / 200) for n in (50, 100, 150, 200, 250)},
-    "share": {f"{n}% of the photos": Arm(share=n / 100) for n in (100, 90, 80, 70, 60)},
+    "stages": {str(n): Condition(stages=n) for n in (1, 2, 3)},
+    "samples": {str(n): Condition(samples=n) for n in (0, 1, 3, 5, 7, 9)},
+    "levels": {str(n): Condition(levels=n) for n in (1, 2, 3, 4)},
+    "epochs": {f"{n / 200:.0%} of the steps": Condition(length=n / 200) for n in (50, 100, 150, 200, 250)},
+    "share": {f"{n}% of the photos": Condition(share=n / 100) for n in (100, 90, 80, 70, 60)},
 }
 
 
 def gan_study(
-    data: Source, scored: str, out: Path, settings: dict[str, Any], feature_weights: str | Path | None
-) -> Findings:
+    data: TrainingData, scored: str, out: Path, settings: dict[str, Any], feature_weights: str | Path | None
+) -> StudyResult:
     """`settings` are `study`'s options of the same names."""
-    own = {name: settings[name] for name in ("size", "batch", "learning_rate")}
+    own = {name: settings[name] for name in ("size", "batch", "learning_rate") if settings[name] is not None}
     base, options = config_for("full", data.dataset, data.options, own), data.options
-    design = list(dict.fromkeys(arm for table in settings["tables"] for arm in TABLES[table].values()))
-    for arm in design:
-        configured("full", **own, stages=arm.stages, levels=arm.levels)
-    with open_output(
-        out, run_header("study") | {"options": settings} | data.description(), options.overwrite
-    ) as folder:
+    design = list(
+        dict.fromkeys(condition for table in settings["tables"] for condition in TABLES[table].values())
+    )
+    for condition in design:
+        configured("full", **own, stages=condition.stages, levels=condition.levels)
+    with open_output(out, msgspec.to_builtins(data.run("study", settings)), options.overwrite) as folder:
         classifier, notes = open_classifier(settings["features"], feature_weights)
         polygon = base.polygon if data.dataset.pair_options is None else "outline"
-        bench = _Bench(
+        experiment = _Experiment(
             data,
+            out,
             base,
-            ready_pairs(data, base, "train"),
+            prepared_pairs(data, base, "train"),
             GeneratorScorer(data.strings, polygon, base.stroke, classifier, options),
         )
-        done = bench.conduct(design, data.photos(scored), scored, folder, settings)
+        done = experiment.run_all(design, data.photos(scored), scored, folder, settings)
         first = done.outcomes[design[0].name][0]
         summary = [
             *data.summary(),
             ("Budget", done.budget),
             *(("Note", note) for note in (*notes, *first["notes"])),
         ]
-        summary += [("Features", f"IS and FID are from {first['features']}")] * bool(first["features"])
+        if first["features"]:
+            summary.append(("Features", f"IS and FID are from {first['features']}"))
         means = {
             table: {
-                name: _mean([run["scores"]["model"] for run in done.outcomes[arm.name]])
-                for name, arm in TABLES[table].items()
+                name: _mean([run["scores"]["model"] for run in done.outcomes[condition.name]])
+                for name, condition in TABLES[table].items()
             }
             | {UNCHANGED: first["scores"][UNCHANGED]}
             for table in settings["tables"]
         }
-        findings = Findings(summary, [score_table(table, own_rows) for table, own_rows in means.items()])
+        result = StudyResult(summary, [score_table(table, own_rows) for table, own_rows in means.items()])
         folder.write(
             {
                 "study.json": indented_json({"plan": done.plan, "tables": means}),
-                "report.html": findings.page(),
+                "report.html": result.page(),
             }
         )
-    return findings
+    return result
 
 
 def _mean(rows: Sequence[dict[str, float | None]]) -> dict[str, float | None]:
@@ -112,38 +115,40 @@ def _mean(rows: Sequence[dict[str, float | None]]) -> dict[str, float | None]:
 
 
 @dataclass(frozen=True)
-class _Bench(Bench[Arm, Photo]):
-    base: Config
-    training: Sequence[Ready]
+class _Experiment(Experiment[Condition, Photo]):
+    base: GanConfig
+    training: Sequence[TrainingPhoto]
     scorer: GeneratorScorer
 
-    def _setup(self, arm: Arm, seed: int) -> tuple[GanTask, Stream]:
-        config = replace(self.base, stages=arm.stages, samples=arm.samples, levels=arm.levels)
-        photos = Random(0).sample(self.training, len(self.training))[
-            : max(1, round(arm.share * len(self.training)))
-        ]
-        task = GanTask(config, None, [], seed, photos)
-        return task, Stream(photos, [config.label], self.data.recipe, task.model.canvas, seed, config.resize)
+    def _task(self, condition: Condition, seed: int) -> GanTask:
+        config = msgspec.structs.replace(
+            self.base, stages=condition.stages, samples=condition.samples, levels=condition.levels
+        )
+        shuffled = at_most(self.training, len(self.training))  # so that each share holds the smaller ones
+        photos = shuffled[: max(1, round(condition.share * len(shuffled)))]
+        stream = Stream(photos, config.classes, self.data.recipe, config.canvas, seed, config.resize)
+        return InsulatorGanTask(config, None, choose_device(self.data.options.device), stream)
 
     def _score(self, task: GanTask, tests: Sequence[Photo]) -> dict[str, Any]:
-        painter = task.model.eval()
-        with one_thread_each():
+        network = as_network(task.model.eval())
+        with torch_threads(1):
             return self.scorer.scores(
-                lambda _, pixels: painter.paint(pixels, square=True), tests, timed=True
+                lambda _, pixels: generate(network, task.config, pixels, square=True), tests, timed=True
             ).as_json()
 
-    def costs(self, design: Sequence[Arm], tests: Sequence[Photo]) -> Costs:
+    def costs(self, design: Sequence[Condition], tests: Sequence[Photo]) -> Costs:
         start, per_step = time.monotonic(), 0.0
-        for arm in design:
-            task, stream = self._setup(arm, 0)
-            per_step += arm.length * time_steps(task, stream, self.base.batch, self.data.options.jobs)
+        for condition in design:
+            task = self._task(condition, 0)
+            per_step += condition.length * time_steps(task, self.data.options.jobs)
         middle = time.monotonic()
         self._score(task, tests[:4])
         per_photo = (time.monotonic() - middle) / len(tests[:4]) * len(design)
         return Costs(time.monotonic() - start + 3 * len(design), per_step, per_photo)
 
-    def run(self, arm: Arm, seed: int, steps: int, tests: Sequence[Photo], out: Path) -> dict[str, Any]:
-        task, stream = self._setup(arm, seed)
-        budget = Budget(max(1, round(steps * arm.length)), None, self.base.batch)
-        train(task, stream, budget, self.data, out, share=arm.share)
+    def run(
+        self, condition: Condition, seed: int, steps: int, tests: Sequence[Photo], out: Path
+    ) -> dict[str, Any]:
+        task = self._task(condition, seed)
+        train_into(out, task, max(1, round(steps * condition.length)), self.data, share=condition.share)
         return self._score(task, tests)

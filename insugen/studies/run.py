@@ -10,13 +10,18 @@ from insugen import choices
 from insugen import progress as bars
 from insugen.dataset import Dataset
 from insugen.engine.planning import read_source
-from insugen.errors import DataError, check_choice, check_number
+from insugen.errors import DataError, UsageError, check_choice, check_number
 from insugen.files import absolute
 from insugen.options import Names, Options, Renames
+from insugen.studies.conclusions import StudyResult
 from insugen.studies.detector_study import detector_study
-from insugen.studies.findings import Findings
 from insugen.studies.gan_study import gan_study
-from insugen.training.source import Source
+from insugen.training.data import TrainingData
+from insugen.training.detector import check_detector
+from insugen.training.task import check_budget
+
+_FOR_DETECTORS = ("model", "backbone", "pretrained", "step", "aspect_threshold")
+_FOR_GANS = ("tables", "features", "feature_weights")
 
 
 def study(
@@ -58,25 +63,31 @@ def study(
     scheduler: str | None = None,
     overwrite: bool = False,
     progress: bool = False,
-) -> Findings:
+) -> StudyResult:
     """Train each of a study's models for the same steps: those that `minutes` allow, or `steps`.
 
     With `gan`, it makes InsulatorGAN's `tables`, by default all.
     """
-    check_number("minutes", minutes, 0.001, 1e6)
+    given = locals()
+    check_budget(None, minutes, batch, learning_rate)
+    for name in _FOR_DETECTORS if gan else _FOR_GANS:
+        if (given[name] or None) != (study.__kwdefaults__[name] or None):  # type: ignore[index]
+            flag = {"pretrained": "no-pretrained", "tables": "table"}.get(name, name.replace("_", "-"))
+            raise UsageError(f"--{flag} applies only {'without' if gan else 'with'} --gan.")
+    if not gan:
+        check_detector(model, size)
     check_number("steps", steps, 1, 1e9, whole=True)
     check_number("seeds", seeds, 1, 100, whole=True)
-    check_number("batch", batch, 1, 4096, whole=True)
     check_number("step", step, 0.05, 90)
     check_choice("features", features, choices.FEATURES)
     for table in tables:
         check_choice("table", table, choices.GAN_TABLES)
-    shared, out = Options.among(locals()), absolute(out)
+    shared, out = Options.among(given), absolute(out)
     settings: dict[str, Any] = {"gan": gan, "minutes": minutes, "steps": steps, "seeds": seeds}
     settings |= {"size": size, "batch": batch, "learning_rate": learning_rate}
     with bars.shown(shared.progress):
-        data = Source.of(read_source(source, out, shared), "none" if gan else "paper", shared)
-        data.require_training_labels()
+        data = TrainingData.of(read_source(source, out, shared), "none" if gan else "paper", shared)
+        data = data.without_repeats()
         scored = "test" if data.photos("test") else "val"
         if not any(photo.instances for photo in data.photos(scored)):
             raise DataError("The study needs labelled test photos. Raise --test-share, or pass --resplit.")

@@ -1,1 +1,1 @@
-"""What the trainers share: photos in memory, the stream, the loop and model folders."""
+"""The training loop, the data that feeds it, and a task for each kind of network."""

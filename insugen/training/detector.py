@@ -5,52 +5,49 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from random import Random
-from statistics import fmean
+from typing import Any
 
+import msgspec
 import numpy as np
-import torch
-from torch import Tensor
 
 from insugen import choices
 from insugen import progress as bars
 from insugen.dataset import Dataset
-from insugen.devices import autocast, best_device, placed
+from insugen.engine.guards import check_apart
 from insugen.engine.planning import read_source
-from insugen.errors import check_choice, check_number
+from insugen.errors import UsageError, check_choice, check_number
 from insugen.files import absolute
 from insugen.models.backbone import architecture_of
-from insugen.models.detector import tiling
-from insugen.models.detector.base import Config, Detector
-from insugen.models.detector.faster_rcnn import FasterRcnn
-from insugen.models.detector.oriented import Oriented
-from insugen.operators.recipe import Recipe
-from insugen.operators.sample import Sample
+from insugen.models.description import DetectorDescription
+from insugen.models.detector.config import MULTIPLE, DetectorConfig, padded
+from insugen.models.detector.model import Detector
+from insugen.models.loading import model_for_threads
+from insugen.models.torch_runtime import device_for
+from insugen.operators.recipe_file import RecipeSource
 from insugen.options import Names, Options, Renames
-from insugen.report.parts import Sheet, tile_of
-from insugen.scoring.metrics import DEFAULT_THRESHOLD, Case, average_precisions
-from insugen.training import ranks
-from insugen.training.keeper import open_keeper
-from insugen.training.loop import Training
-from insugen.training.pool import Ready, network_zoom
-from insugen.training.source import MULTIPLE, Source
+from insugen.training import defaults, ranks
+from insugen.training.calibration import calibrate
+from insugen.training.data import TrainingData
+from insugen.training.detector_task import MOST_VALIDATED, TASKS, DetectorSettings
+from insugen.training.fine_tuning import EarlierModel
+from insugen.training.loop import train
+from insugen.training.photos import TrainingPhoto, at_most, of_split
+from insugen.training.result import TrainingResult
 from insugen.training.stream import Stream
-from insugen.training.task import Budget, as_batch, set_learning_rates
-from insugen.training.trained import Trained, data_summary, run_description
+from insugen.training.task import Budget, check_budget
+from insugen.training.writer import ModelWriter, open_writer
 
-MODELS: dict[str, type[Oriented | FasterRcnn]] = {"oriented": Oriented, "faster-rcnn": FasterRcnn}
 _DEFAULT_EPOCHS, _DEFAULT_MINUTES = 300, 30
-_SMALLEST_OBJECT = 8  # pixels, as the network sees them
-_MOST_VALIDATED, _SHOWN = 300, 12
 
 
 def train_detector(
     source: str | Path | Dataset,
     out: str | Path,
     *,
-    model: str = "oriented",
+    model: str | None = None,
+    init: str | Path | None = None,
     size: int | None = None,
-    recipe: str | Path | Recipe | None = None,
+    recipe: RecipeSource | None = None,
     epochs: int | None = None,
     minutes: float | None = None,
     batch: int | None = None,
@@ -77,129 +74,96 @@ def train_detector(
     scheduler: str | None = None,
     overwrite: bool = False,
     progress: bool = False,
-) -> Trained:
-    """Train until `epochs` or `minutes` run out; with neither, for 300 epochs or 30 minutes."""
-    check_number("learning-rate", learning_rate, 1e-9, 1e9)
-    shared, out = Options.among(locals()), absolute(out)
-    size, backbone, batch = with_defaults(model, size, backbone, batch)
+) -> TrainingResult:
+    """Train until `epochs` or `minutes` run out; with neither, for 300 epochs or 30 minutes.
+
+    `model` is "oriented", the default, or "faster-rcnn". `init` is an earlier model to go on from.
+    """
+    options, out = Options.among(locals()), absolute(out)
+    check_budget(epochs, minutes, batch, learning_rate)
+    check_detector(model, size)
+    check_apart(out, [absolute(path) for path in (init, backbone) if path and absolute(path).is_dir()])
     if epochs is None and minutes is None:
         epochs, minutes = _DEFAULT_EPOCHS, _DEFAULT_MINUTES
-    with ranks.joined(), bars.shown(shared.progress and ranks.is_leader()):
-        data = Source.of(read_source(source, out, shared), recipe, shared)
-        data.require_training_labels()
-        budget = Budget.of(epochs, minutes, batch, len(data.photos("train")))
-        settings = {"model": model, "size": size, "backbone": architecture_of(backbone)}
-        settings |= {"pretrained": pretrained, "learning_rate": learning_rate}
-        run = run_description("train-detector", data, budget, settings)
-        with open_keeper(out, run, shared.overwrite) as keeper:
-            with data.sam_first():
-                photos = data.ready(size, "train", "val")
-            training = [ready for ready in photos if ready.photo.split == "train"]
-            for note in _size_notes(training, size, data.recipe.tile_size()):
-                data.notes.append(note)
-                bars.announce(note)
-            config = config_for(model, backbone, size, data, training)
-            validation = [ready for ready in photos if ready.photo.split == "val"]
-            task = DetectorTask(
-                config, backbone if pretrained else None, learning_rate, validation, shared.seed
+    earlier = EarlierModel.open(init) if init else None
+    if earlier:
+        old = earlier.description.config
+        if backbone or not pretrained or model not in (None, old.model):
+            raise UsageError(
+                "--init brings its own network. Leave out --model, --backbone and --no-pretrained."
             )
-            stream = Stream(training, config.classes, data.recipe, data.canvas(size), shared.seed)
-            lines = data_summary(data, photos)
-            state = Training(task, stream, budget, keeper, photos, lines, shared.jobs).run("Training")
-        return Trained(out, state, lines, data.dataset.problems)
+        model, backbone = old.model, old.architecture
+        pretrained = bool(earlier.description.options.get("pretrained"))
+    model = model or choices.DETECTORS[0]
+    usual = TASKS[model].defaults
+    backbone, batch = backbone or usual.backbone, batch or usual.batch
+    architecture = backbone if earlier else architecture_of(backbone, pretrained)
+    with ranks.joined(device), bars.shown(options.progress and ranks.is_leader()):
+        processor = device_for(model, device)
+        dataset, usual_size = read_source(source, out, options), old.size if earlier else usual.size
+        data, size = defaults.data_and_size(dataset, recipe, size and padded(size), usual_size, options)
+        data = earlier.holding_back(data.without_repeats()) if earlier else data.without_repeats()
+        asked: dict[str, Any] = {"model": model, "size": size, "backbone": architecture}
+        asked |= {
+            "pretrained": pretrained,
+            "init": earlier and earlier.digest,
+            "learning_rate": learning_rate,
+        }
+        run = data.run("train-detector", asked | {"epochs": epochs, "minutes": minutes, "batch": batch})
+        with open_writer(out, run, overwrite) as writer:
+            photos = data.prepared(size, "train", "val")
+            training, validation = of_split(photos, "train"), of_split(photos, "val")
+            for note in defaults.size_notes(training, size, data.tile):
+                data.note(note)
+            config = config_for(model, str(architecture), size, data, training)
+            weights = backbone if pretrained and not earlier else None
+            rate = learning_rate or usual.learning_rate
+            stream = Stream(training, config.classes, data.recipe, data.canvas(size), seed)
+            settings = DetectorSettings(config, weights, pretrained, batch, rate, processor)
+            task = TASKS[model](settings, stream, validation)
+            if earlier:
+                earlier.copy_into(task)
+            if writer:
+                identities, imprints = data.seen(photos)
+                if earlier:
+                    identities = sorted({*identities, *earlier.description.photos})
+                    imprints = np.unique(np.concatenate([imprints, earlier.imprints]), axis=0)
+                description = DetectorDescription(
+                    **msgspec.structs.asdict(run), config=config, photos=identities
+                )
+                writer.begin(description, imprints, data.summary(photos))
+            state = train(task, Budget.of(epochs, minutes, batch, len(training)), writer, jobs)
+            if writer and not writer.finished:
+                _calibrate_and_finish(writer, data, validation, device)
+        return TrainingResult(out, state, writer.summary() if writer else [], data.dataset.problems)
 
 
-def with_defaults(
-    model: str, size: int | None, backbone: str | Path | None, batch: int | None
-) -> tuple[int, str | Path, int]:
+def check_detector(model: str | None, size: int | None) -> None:
     check_choice("model", model, choices.DETECTORS)
     check_number("size", size, 2 * MULTIPLE, 4096, whole=True)
-    defaults = MODELS[model].defaults
-    size = -(-(size or defaults.size) // MULTIPLE) * MULTIPLE
-    return size, backbone or defaults.backbone, defaults.batch if batch is None else batch
 
 
-def config_for(model: str, backbone: str | Path, size: int, data: Source, photos: Sequence[Ready]) -> Config:
-    outlined = defaultdict(list)
-    for ready in photos:
-        for instance in ready.photo.instances:
+def config_for(
+    model: Any, architecture: str, size: int, data: TrainingData, photos: Sequence[TrainingPhoto]
+) -> DetectorConfig:
+    """A class gets rectangles if most of its objects have outlines."""
+    outlined, classes = defaultdict(list), data.dataset.classes
+    for prepared in photos:
+        for instance in prepared.photo.instances:
             outlined[instance.label].append(instance.outline is not None)
-    oriented = [
-        name for name in data.dataset.classes if model == "oriented" and np.mean(outlined[name] or 0) >= 0.5
-    ]
-    tile = data.recipe.tile_size()
-    return Config(
-        model, architecture_of(backbone), size, data.dataset.classes, oriented, round(tile) if tile else None
+    oriented = tuple(name for name in classes if model == "oriented" and np.mean(outlined[name] or 0) >= 0.5)
+    return DetectorConfig(
+        model, architecture, size, classes, oriented, round(data.tile) if data.tile else None
     )
 
 
-def _size_notes(photos: Sequence[Ready], size: int, tile: float | None) -> list[str]:
-    sizes = defaultdict(list)
-    for ready in photos:
-        zoom = network_zoom(ready.photo.size, size, tile)
-        for instance in ready.photo.instances:
-            sizes[instance.label].append(instance.polygon.area**0.5 * zoom)
-    return [
-        f"'{name}' has a median size of {np.median(own):.1f} pixels at --size {size}, under the "
-        f"{_SMALLEST_OBJECT} pixels that can be found. Raise --size, or use a recipe with a tile step."
-        for name, own in sizes.items()
-        if np.median(own) < _SMALLEST_OBJECT
-    ]
-
-
-def build(config: Config, weights: str | Path | None) -> Detector:
-    return placed(MODELS[config.model](config, weights))
-
-
-class DetectorTask:
-    kind = "detector"
-
-    def __init__(
-        self,
-        config: Config,
-        weights: str | Path | None,
-        learning_rate: float | None,
-        validation: Sequence[Ready],
-        seed: int,
-    ) -> None:
-        torch.manual_seed(seed)
-        self.config, self.device = config, best_device()
-        self.model = self.networks = build(config, weights)
-        self._losses = ranks.averaging(self.model, self.model.losses)
-        self.optimizers: Sequence[torch.optim.Optimizer] = [
-            self.model.optimizer(learning_rate or self.model.defaults.learning_rate)
-        ]
-        self._validation = Random(0).sample(validation, min(len(validation), _MOST_VALIDATED))
-
-    def collate(self, samples: Sequence[Sample]) -> dict[str, Tensor]:
-        return as_batch(samples, self.model.targets(samples))
-
-    def step(self, batch: dict[str, Tensor], done: float) -> dict[str, float]:
-        [optimizer] = self.optimizers
-        set_learning_rates(optimizer, self.model.schedule(done))
-        with autocast(self.device):
-            losses = self._losses(batch)
-        optimizer.zero_grad()
-        torch.stack(list(losses.values())).sum().backward()
-        torch.nn.utils.clip_grad_norm_(self.model.parameters(), 10)
-        optimizer.step()
-        return {name: loss.item() for name, loss in losses.items()}
-
-    def validate(self) -> tuple[dict[str, float], list[Sheet]]:
-        cases, tiles, config = [], [], self.model.config
-        for ready in self._validation:
-            sample = ready.sample()
-            found = tiling.find(
-                self.model, sample.picture.pixels, config.tile and round(config.tile * ready.zoom)
-            )
-            cases.append(Case(ready.photo.source, sample.instances, found))
-            if len(cases) <= _SHOWN:
-                shown = [*sample.instances, *(i for i in found if (i.score or 0) >= DEFAULT_THRESHOLD)]
-                tiles.append(tile_of(sample.picture.pixels, shown, ready.photo.source))
-        scored = [p for name in config.classes for p in average_precisions(cases, name) if p] if cases else []
-        scores = (
-            {"AP50-95": fmean(p.ap50_95 for p in scored), "AP50": fmean(p.ap50 for p in scored)}
-            if scored
-            else {}
-        )
-        return scores, [("Validation photos", tiles)]
+def _calibrate_and_finish(
+    writer: ModelWriter, data: TrainingData, validation: Sequence[TrainingPhoto], device: str | None
+) -> None:
+    """On the model as it is stored, run as `predict` runs it."""
+    description = writer.description
+    with model_for_threads(writer.path, device=device) as model:
+        assert isinstance(model, Detector) and isinstance(description, DetectorDescription)
+        fitted = calibrate(model, data, at_most(validation, MOST_VALIDATED))
+    description.calibration, description.thresholds = fitted
+    writer.finish()

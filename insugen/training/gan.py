@@ -3,51 +3,39 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from insugen import progress
-from insugen.dataset import Dataset
-from insugen.devices import best_device
+from insugen import choices
+from insugen import progress as bars
+from insugen.dataset import Dataset, Photo
+from insugen.devices import choose_device
+from insugen.engine.guards import check_apart
 from insugen.engine.planning import read_source
 from insugen.errors import DataError, UsageError, counted
 from insugen.files import absolute
 from insugen.models.backbone import architecture_of
-from insugen.models.gan.config import Config, configured
+from insugen.models.description import GanDescription
+from insugen.models.gan.config import GanConfig, configured
 from insugen.models.gan.networks import Generator
-from insugen.operators.recipe import Recipe
-from insugen.options import Options
+from insugen.operators.recipe_file import RecipeSource
+from insugen.options import Names, Options, Renames
 from insugen.outlines.magenta import pair_strings
 from insugen.training import ranks
-from insugen.training.gan_task import GanTask
-from insugen.training.keeper import open_keeper
-from insugen.training.loop import Training
-from insugen.training.pool import Ready, make_ready, zoom_for
-from insugen.training.source import Source
+from insugen.training.data import TrainingData
+from insugen.training.gan_task import task_class
+from insugen.training.loop import train
+from insugen.training.photos import TrainingPhoto, of_split
+from insugen.training.result import TrainingResult
 from insugen.training.stream import Stream
-from insugen.training.task import Budget
-from insugen.training.trained import Trained, data_summary, run_description
+from insugen.training.task import Budget, check_budget
+from insugen.training.writer import open_writer
 
-_SETTINGS = (
-    "size",
-    "width",
-    "stages",
-    "samples",
-    "levels",
-    "g_steps",
-    "d_steps",
-    "l1_weight",
-    "batch",
-    "learning_rate",
-    "polygon",
-    "resize",
-    "stroke",
-)
 _PAPER_EPOCHS, _DEFAULT_MINUTES = 200, 30
 
 
@@ -56,98 +44,121 @@ def train_gan(
     out: str | Path,
     *,
     preset: str = "overlay",
-    recipe: str | Path | Recipe | None = None,
+    recipe: RecipeSource | None = None,
     epochs: int | None = None,
     minutes: float | None = None,
+    size: int | None = None,
+    width: int | None = None,
+    stages: int | None = None,
+    samples: int | None = None,
+    levels: int | None = None,
+    g_steps: int | None = None,
+    d_steps: int | None = None,
+    l1_weight: float | None = None,
+    polygon: str | None = None,
+    resize: str | None = None,
+    stroke: int | None = None,
+    batch: int | None = None,
+    learning_rate: float | None = None,
     backbone: str | Path | None = None,
     pretrained: bool = True,
-    **options: Any,
-) -> Trained:
+    images: str | Path | None = None,
+    from_format: str | None = None,
+    unlabelled: str | None = None,
+    skip_bad: bool = False,
+    rename: Renames = (),
+    drop: Names = (),
+    class_order: Names = (),
+    classes: Names | None = None,
+    outline: str = "fit",
+    sam_model: str | Path = choices.SAM_MODEL,
+    device: str | None = None,
+    test_share: float | None = None,
+    val_share: float | None = None,
+    resplit: bool = False,
+    group_by: str | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+    progress: bool = False,
+) -> TrainingResult:
     """Train until `epochs` or `minutes` run out; by default 200 epochs, within 30 minutes unless `paper`.
 
-    `options` are the fields of `insugen.options.Options`, and those of the preset that
-    the command has.
+    The keywords from `size` to `learning_rate` change the preset's values.
     """
-    settings = {name: options.pop(name, None) for name in _SETTINGS}
-    shared, out, overlay = Options(**options), absolute(out), preset == "overlay"
-    configured(preset, **settings)  # before the source is read, so that a mistake shows at once
-    if backbone and not overlay:
-        raise UsageError("Only the preset overlay has a backbone.")
+    given = locals()
+    changes = {name: given[name] for name in GanConfig.__struct_fields__ if given.get(name) is not None}
+    options, out, is_overlay = Options.among(given), absolute(out), preset == "overlay"
+    check_budget(epochs, minutes, batch, learning_rate)
+    configured(preset, **changes)  # before the source is read, so that a mistake shows at once
+    if not is_overlay and (backbone or not pretrained):
+        raise UsageError(
+            "--backbone and --no-pretrained are for the preset overlay. No other has a backbone."
+        )
+    if backbone:
+        changes["architecture"] = architecture_of(backbone, pretrained)
+        check_apart(out, [absolute(backbone)] if absolute(backbone).is_dir() else [])
     if epochs is None and minutes is None:
         epochs, minutes = _PAPER_EPOCHS, None if preset == "paper" else _DEFAULT_MINUTES
-    with ranks.joined(), progress.shown(shared.progress and ranks.is_leader()):
-        dataset = read_source(source, out, shared)
-        config = config_for(
-            preset, dataset, shared, settings | {"architecture": backbone and architecture_of(backbone)}
-        )
-        data = Source.of(dataset, recipe if overlay else recipe or "none", shared)
-        data.require_training_labels()
+    with ranks.joined(device), bars.shown(options.progress and ranks.is_leader()):
+        processor, dataset = choose_device(device), read_source(source, out, options)
+        config = config_for(preset, dataset, options, changes)
+        data = TrainingData.of(dataset, recipe, options, "robust" if is_overlay else "none").without_repeats()
         budget = Budget.of(epochs, minutes, config.batch, len(data.photos("train")))
-        run = run_description(
-            "train-gan", data, budget, asdict(config) | {"preset": preset, "pretrained": pretrained}
-        )
-        with open_keeper(out, run, shared.overwrite) as keeper:
-            if preset == "paper" and best_device().type == "cpu":
-                progress.announce(expected_time(config, budget))
-            with data.sam_first():
-                photos = ready_pairs(data, config, "train", "val")
-            training, validation = (
-                [r for r in photos if r.photo.split == split] for split in ("train", "val")
+        asked = {"preset": preset, "pretrained": pretrained, "epochs": epochs, "minutes": minutes}
+        run = data.run("train-gan", msgspec.structs.asdict(config) | asked)
+        with open_writer(out, run, overwrite) as writer:
+            if preset == "paper" and processor.type == "cpu":
+                bars.announce(expected_time(config, budget))
+            photos = prepared_pairs(data, config, "train", "val")
+            stream = Stream(
+                of_split(photos, "train"), config.classes, data.recipe, config.canvas, seed, config.resize
             )
             weights = (backbone or config.architecture) if pretrained else None
-            task = GanTask(config, weights, validation, shared.seed, training)
-            stream = Stream(
-                training, [config.label], data.recipe, task.model.canvas, shared.seed, config.resize
-            )
-            lines = data_summary(data, photos)
-            state = Training(task, stream, budget, keeper, photos, lines, shared.jobs).run("Training")
-        return Trained(out, state, lines, data.dataset.problems)
+            task = task_class(config)(config, weights, processor, stream, of_split(photos, "val"))
+            if writer:
+                identities, imprints = data.seen(photos)
+                description = GanDescription(**msgspec.structs.asdict(run), config=config, photos=identities)
+                writer.begin(description, imprints, data.summary(photos))
+            state = train(task, budget, writer, jobs)
+            if writer:
+                writer.finish()
+        return TrainingResult(out, state, writer.summary() if writer else [], data.dataset.problems)
 
 
-def config_for(preset: str, dataset: Dataset, options: Options, settings: dict[str, Any]) -> Config:
-    """Pairs are learnt as they were drawn."""
+def config_for(preset: str, dataset: Dataset, options: Options, changes: dict[str, Any]) -> GanConfig:
+    """Pairs are learnt as they were drawn, unless `changes` say otherwise."""
     [label, *_] = dataset.require_string_classes(options.classes)
-    drawn = {
-        name: value
-        for name, value in (dataset.pair_options or {}).items()
-        if name in ("polygon", "stroke", "resize")
-    }
-    return configured(
-        preset, **drawn | {name: value for name, value in settings.items() if value is not None}, label=label
-    )
+    drawn = {k: v for k, v in (dataset.pair_options or {}).items() if k in ("polygon", "stroke", "resize")}
+    return configured(preset, **drawn | changes, label=label)
 
 
-def ready_pairs(data: Source, config: Config, *splits: str) -> list[Ready]:
+def prepared_pairs(data: TrainingData, config: GanConfig, *splits: str) -> list[TrainingPhoto]:
     """With the strings alone, as their minimal polygons. A photo with a box-only string is left out."""
-    zoom = zoom_for(data.recipe, config.size)
-    photos = make_ready(
-        data.photos(*splits),
-        data.strings,
-        lambda p: min(1, zoom(p) * max(p.size) / min(p.size)),
-        data.options,
-    )
-    polygon, pairs = config.polygon if data.dataset.pair_options is None else "outline", []
-    for ready in photos:
-        own = ready.kept or ready.photo
-        if (strings := pair_strings(own.instances, data.strings, polygon)) is not None:
-            strings = tuple(replace(string, label=config.label) for string in strings)
-            pairs.append(
-                replace(ready, kept=replace(ready.kept, instances=strings))
-                if ready.kept
-                else replace(ready, photo=replace(ready.photo, instances=strings))
-            )
-    _note_left_out(data, photos, pairs)
-    return pairs
 
+    def zoom(photo: Photo) -> float:  # the shorter side is stretched to the square
+        return min(1, data.zoom(photo, config.size) * max(photo.size) / min(photo.size))
 
-def _note_left_out(data: Source, photos: Sequence[Ready], pairs: Sequence[Ready]) -> None:
-    if not any(ready.photo.split == "train" for ready in pairs):
+    photos, pairs = data.prepared(config.size, *splits, zoom=zoom), []
+    polygon = config.polygon if data.dataset.pair_options is None else "outline"
+    for own in photos:
+        strings = pair_strings((own.cached or own.photo).instances, data.strings, polygon)
+        if strings is None:
+            continue
+        strings = tuple(replace(string, label=config.label) for string in strings)
+        if own.cached:
+            pairs.append(replace(own, cached=replace(own.cached, instances=strings)))
+        else:
+            pairs.append(replace(own, photo=replace(own.photo, instances=strings)))
+    if not of_split(pairs, "train"):
         raise DataError("No training photo has outlines for all of its strings. Try --outline fit or sam.")
     if left_out := len(photos) - len(pairs):
         data.notes.append(f"Left out: {counted(left_out, 'photo')} with a string that has no outline.")
+    return pairs
 
 
-def expected_time(config: Config, budget: Budget) -> str:
+def expected_time(config: GanConfig, budget: Budget) -> str:
     """From the generator's arithmetic and this machine's speed at it, since even one step takes long."""
     with torch.device("meta"), FlopCounterMode(display=False) as counter:
         Generator(config)(torch.empty(config.batch, 3, config.size, config.size))

@@ -2,41 +2,76 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Generator, Iterator
+from contextlib import closing, nullcontext
 
+import safetensors.torch
 import torch
 from torch import Tensor
 
 from insugen import progress
-from insugen.devices import hold_freed_memory
+from insugen.devices import as_tensor, hold_freed_memory, without_spinning
 from insugen.errors import InsugenError
-from insugen.models import folder as store
-from insugen.parallel import core_count, single_threaded_opencv
+from insugen.parallel import core_count, parallel_map
 from insugen.training import ranks
-from insugen.training.keeper import Keeper
-from insugen.training.pool import Ready
-from insugen.training.stream import Stream
+from insugen.training.checkpoints import restore
 from insugen.training.task import Budget, State, Task
+from insugen.training.writer import ModelWriter
 
 _VALIDATIONS = (0.1, 0.25, 0.45, 0.65, 0.8, 0.9, 1.0)  # shares of the budget; the best comes late
 _LOG_POINTS = 100
 _CHECKPOINT_SECONDS, _VALIDATION_SECONDS = 60, 900  # at the most
 _VALIDATION_SHARE = 0.1  # of the time spent, past which a run against the clock skips a validation
+_MOST_WORKERS, _MOST_BATCHES = 12, 2**31 - 1
 
 
-class _Batches(torch.utils.data.Dataset):
-    def __init__(self, task: Task, stream: Stream, size: int) -> None:
-        self._task, self._stream, self._size = task, stream, size
+def train(task: Task, budget: Budget, writer: ModelWriter | None, jobs: int | None = None) -> State:
+    """Start, resume, or find that the task is done. Its model ends with the weights that were kept.
 
-    def __getitem__(self, number: int) -> dict[str, Tensor]:
-        samples = range(number * self._size, (number + 1) * self._size)
-        return self._task.collate([self._stream.shuffled(n) for n in samples])
+    Under torchrun every rank calls this, and only the leader has a `writer`.
+    """
+    state = ranks.from_leader(writer and writer.completed(task))
+    if not state:
+        checkpoint = ranks.from_leader(
+            writer and writer.checkpoint(task).exists() and writer.checkpoint(task)
+        )
+        state = restore(task, checkpoint) if checkpoint else State()
+        with (
+            closing(batches(task, state.steps, jobs)) as source,
+            progress.bar(task.title, 1, counts=False) as update,
+        ):
+            for done, text in _steps(task, source, state, budget, writer):
+                update(done, text)
+    state, weights = ranks.from_leader((state, writer.weights(task).read_bytes() if writer else b""))
+    task.model.eval().load_state_dict(safetensors.torch.load(weights))
+    return state
+
+
+def batches(task: Task, first: int, jobs: int | None) -> Generator[dict[str, Tensor], None, None]:
+    """From step `first` on. Workers share the photos by forking, and send batches without /dev/shm."""
+    on_cpu = task.device.type == "cpu"  # where the network has every core
+    workers = 1 if on_cpu else min(jobs or max(1, core_count() // ranks.count_here()), _MOST_WORKERS)
+    numbers = range(_batch_number(first), _MOST_BATCHES, ranks.count())
+    hold_freed_memory()
+    with (
+        without_spinning() if on_cpu else nullcontext(),
+        closing(parallel_map(task.batch, numbers, workers)) as made,
+    ):
+        for batch in made:
+            yield {name: as_tensor(array, task.device) for name, array in batch.items()}
+
+
+def time_steps(task: Task, jobs: int | None) -> float:
+    """Seconds a step, once warmed up. The task has then learnt from those steps."""
+    times = [time.monotonic()]
+    with closing(batches(task, 0, jobs)) as source:
+        while len(times) < 6 or times[-1] - times[3] < 2:
+            task.step(next(source), 0)
+            times.append(time.monotonic())
+    return (times[-1] - times[3]) / (len(times) - 4)
 
 
 def _batch_number(step: int) -> int:
@@ -44,107 +79,51 @@ def _batch_number(step: int) -> int:
     return step * ranks.count() + ranks.rank()
 
 
-def batches(
-    task: Task, stream: Stream, size: int, first: int, jobs: int | None
-) -> Iterator[dict[str, Tensor]]:
-    # On a CPU the network has every core. Workers are forked, so that they share the photos in memory.
-    cores = jobs or max(1, core_count() // ranks.count_here())
-    workers = 0 if task.device.type == "cpu" or sys.platform != "linux" else min(cores - 1, 12)
-    with single_threaded_opencv():
-        for batch in torch.utils.data.DataLoader(
-            _Batches(task, stream, size),
-            batch_size=None,
-            sampler=itertools.count(_batch_number(first), ranks.count()),
-            num_workers=workers,
-            multiprocessing_context="fork" if workers else None,
-        ):
-            yield {name: tensor.to(task.device) for name, tensor in batch.items()}
+def _steps(
+    task: Task, source: Iterator[dict[str, Tensor]], state: State, budget: Budget, writer: ModelWriter | None
+) -> Iterator[tuple[float, str]]:
+    start, saved_at, validated_at = time.monotonic() - state.seconds, -math.inf, state.seconds
+    done, saving, recent = budget.spent(state.steps, state.seconds), 0.0, defaultdict[str, list[float]](list)
+    while done < 1:
+        losses, state.seconds = ranks.agreed(_step(task, next(source), state, done), time.monotonic() - start)
+        if not all(map(math.isfinite, losses.values())):
+            raise _diverged(task, state, writer)
+        for name, value in losses.items():
+            recent[name].append(value)
+        state.steps += 1
+        before, done = done, budget.spent(state.steps, state.seconds)
+        if int(done * _LOG_POINTS) > int(before * _LOG_POINTS):
+            state.record("losses", {name: sum(values) / len(values) for name, values in recent.items()})
+            recent.clear()
+        overdue = state.seconds > validated_at + _VALIDATION_SECONDS
+        validates = overdue or any(before < mark <= done for mark in _VALIDATIONS)
+        if budget.minutes and done < 1 and saving > _VALIDATION_SHARE * state.seconds:
+            validates = False
+        if validates:
+            validated_at = state.seconds
+        if writer and (validates or state.seconds > saved_at + _CHECKPOINT_SECONDS):
+            if not all(tensor.isfinite().all() for tensor in task.model.state_dict().values()):
+                raise _diverged(task, state, writer)
+            writer.save(task, state, validates, last=done == 1)
+            saved_at, saving = state.seconds, saving + time.monotonic() - start - state.seconds
+        best = "".join(f", {name} {value:.3f}" for name, value in list(state.best.items())[:1])
+        yield done, f"loss {sum(losses.values()):.3f}{best}"
 
 
-def time_steps(task: Task, stream: Stream, batch: int, jobs: int | None) -> float:
-    """Seconds a step, once warmed up. The task has then learnt from those steps."""
-    hold_freed_memory()
-    times = [time.monotonic()]
-    for one in batches(task, stream, batch, 0, jobs):
-        task.step(one, 0)
-        times.append(time.monotonic())
-        if len(times) > 5 and times[-1] - times[3] > 2:
-            break
-    return (times[-1] - times[3]) / (len(times) - 4)
+def _step(task: Task, batch: dict[str, Tensor], state: State, done: float) -> dict[str, float]:
+    # Seeded by the step's number, so that a resumed run is the same.
+    torch.manual_seed((task.seed * 1_000_003 + _batch_number(state.steps)) % 2**63)
+    task.networks.train()
+    try:
+        return task.step(batch, done)
+    except torch.cuda.OutOfMemoryError:
+        raise InsugenError("The GPU has too little memory. Lower --batch or --size.") from None
 
 
-@dataclass
-class Training:
-    task: Task
-    stream: Stream
-    budget: Budget
-    keeper: Keeper | None  # the leader's
-    seen: Sequence[Ready]  # the training and validation photos
-    summary: Sequence[tuple[str, str]] = ()
-    jobs: int | None = None
-    state: State = field(default_factory=State)
-
-    def run(self, title: str) -> State:
-        """Start, resume, or find that the folder's training is finished."""
-        keeper = self.keeper
-        if finished := ranks.from_leader(keeper and keeper.finished()):
-            return finished
-        if checkpoint := ranks.from_leader(keeper and keeper.checkpoint()):
-            self.state = State(**store.restore(checkpoint, self.task.networks, self.task.optimizers))
-        if keeper:
-            keeper.begin(self.task, self.seen, self.summary)
-        hold_freed_memory()
-        with progress.bar(title, 1, counts=False) as update:
-            for done, text in self._steps():
-                update(done, text)
-        return ranks.from_leader(self.state)
-
-    def _steps(self) -> Iterator[tuple[float, str]]:
-        state, budget, recent = self.state, self.budget, defaultdict[str, list[float]](list)
-        start, saved, validated = time.monotonic() - state.seconds, -math.inf, state.seconds
-        done, keeping = budget.spent(state.steps, state.seconds), 0.0
-        source = batches(self.task, self.stream, budget.batch, state.steps, self.jobs)
-        while done < 1:
-            losses, state.seconds = ranks.agreed(self._step(next(source), done), time.monotonic() - start)
-            self._require_finite(all(map(math.isfinite, losses.values())))
-            for name, value in losses.items():
-                recent[name].append(value)
-            state.steps += 1
-            before, done = done, budget.spent(state.steps, state.seconds)
-            if int(done * _LOG_POINTS) > int(before * _LOG_POINTS):
-                state.note("losses", {name: sum(values) / len(values) for name, values in recent.items()})
-                recent.clear()
-            validates = (
-                any(before < mark <= done for mark in _VALIDATIONS)
-                or state.seconds > validated + _VALIDATION_SECONDS
-            )
-            if budget.minutes and done < 1 and keeping > _VALIDATION_SHARE * state.seconds:
-                validates = False
-            validated = state.seconds if validates else validated
-            if self.keeper and (validates or state.seconds > saved + _CHECKPOINT_SECONDS):
-                self._require_finite(all(t.isfinite().all() for t in self.task.model.state_dict().values()))
-                self.keeper.save(self.task, state, validates, last=done == 1)
-                saved, keeping = state.seconds, keeping + time.monotonic() - start - state.seconds
-            best = "".join(f", {name} {value:.3f}" for name, value in list(state.best.items())[:1])
-            yield done, f"loss {sum(losses.values()):.3f}{best}"
-
-    def _step(self, batch: dict[str, Tensor], done: float) -> dict[str, float]:
-        # Seeded by the step's number, so that a resumed run is the same.
-        torch.manual_seed((self.stream.seed * 1_000_003 + _batch_number(self.state.steps)) % 2**63)
-        self.task.networks.train()
-        try:
-            return self.task.step(batch, done)
-        except torch.cuda.OutOfMemoryError:
-            raise InsugenError("The GPU has too little memory. Lower --batch or --size.") from None
-
-    def _require_finite(self, finite: bool) -> None:
-        if not finite:
-            kept = (
-                f"The last good model, of step {self.state.best_step:,}, is in {self.keeper.folder.path}. "
-                if self.keeper and self.keeper.has_model
-                else ""
-            )
-            raise InsugenError(
-                f"The loss became NaN at step {self.state.steps + 1:,}. {kept}"
-                "Train again with a lower --learning-rate."
-            )
+def _diverged(task: Task, state: State, writer: ModelWriter | None) -> InsugenError:
+    kept = ""
+    if writer and writer.weights(task).exists():
+        kept = f"The last good model, of step {state.best_step:,}, is in {writer.path}. "
+    return InsugenError(
+        f"The loss became NaN at step {state.steps + 1:,}. {kept}Train again with a lower --learning-rate."
+    )

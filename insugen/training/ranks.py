@@ -12,6 +12,9 @@ import torch
 from torch import distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from insugen.devices import choose_device
+from insugen.errors import UsageError, counted
+
 T = TypeVar("T")
 _Call = TypeVar("_Call", bound=Callable[..., Any])
 
@@ -19,15 +22,23 @@ _PATIENCE = timedelta(hours=24)  # ranks wait while the leader runs SAM; torchru
 
 
 @contextmanager
-def joined() -> Iterator[None]:
+def joined(device: str | None = None) -> Iterator[None]:
+    """Each rank takes a GPU of its own, unless `device` is the CPU."""
     if not distributed.is_available() or not distributed.is_torchelastic_launched() or _active():
         yield
         return
-    if torch.cuda.is_available():
-        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
-    distributed.init_process_group(
-        "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo", timeout=_PATIENCE
-    )
+    kind, here = choose_device(device).type, int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    if kind == "mps":
+        raise UsageError("torchrun cannot use MPS. Pass --device cpu, or train without torchrun.")
+    if kind == "cuda":
+        named = device not in (None, "auto", "cuda")
+        if here > (gpus := 1 if named else torch.cuda.device_count()):
+            raise UsageError(
+                f"torchrun started {here} ranks here for {counted(gpus, 'GPU')}, and ranks cannot share one. "
+                f"Pass --nproc-per-node {gpus} to torchrun, or --device {'cuda' if named else 'cpu'}."
+            )
+        torch.cuda.set_device(choose_device(device) if named else int(os.environ["LOCAL_RANK"]))
+    distributed.init_process_group("cpu:gloo,cuda:nccl" if kind == "cuda" else "gloo", timeout=_PATIENCE)
     yield
     # Not after a fault: the others would then fail with tracebacks before this rank has said why.
     _meet()
@@ -82,7 +93,7 @@ def agreed(losses: dict[str, float], seconds: float) -> tuple[dict[str, float], 
     """The ranks' mean losses and the leader's clock, so that all share one schedule and stop together."""
     if not _active():
         return losses, seconds
-    sums = torch.tensor([*losses.values(), seconds * is_leader()], dtype=torch.float64)
+    sums = torch.tensor([*losses.values(), seconds if is_leader() else 0], dtype=torch.float64)
     distributed.all_reduce(sums)
     return dict(zip(losses, (sums[:-1] / count()).tolist(), strict=True)), float(sums[-1])
 

@@ -22,8 +22,8 @@ from insugen.operators.recipe import Recipe
 from insugen.operators.recipe_file import RecipeSource
 from insugen.operators.sample import Sample
 from insugen.options import Names, Options, Renames
-from insugen.training.pool import Ready
-from insugen.training.source import Source
+from insugen.training.data import TrainingData
+from insugen.training.photos import TrainingPhoto
 
 
 class Stream(torch.utils.data.Dataset):
@@ -36,7 +36,7 @@ class Stream(torch.utils.data.Dataset):
 
     def __init__(
         self,
-        photos: Sequence[Ready],
+        photos: Sequence[TrainingPhoto],
         classes: Sequence[str],
         recipe: Recipe,
         canvas: Size,
@@ -131,5 +131,7 @@ def stream(
     check_choice("split", split, SPLITS)
     shared = Options.among(locals())
     with bars.shown(shared.progress):
-        data = Source.of(read_source(source, None, shared), recipe, shared)
-        return Stream(data.ready(size, split), data.dataset.classes, data.recipe, (size, size), shared.seed)
+        data = TrainingData.of(read_source(source, None, shared), recipe, shared)
+        return Stream(
+            data.prepared(size, split), data.dataset.classes, data.recipe, (size, size), shared.seed
+        )

@@ -4,43 +4,60 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
 
+import msgspec
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from insugen.errors import check_number, counted
+from insugen.models.description import MAIN_NETWORK
 from insugen.operators.sample import Sample
-from insugen.report import parts
+from insugen.report.parts import Tile
 from insugen.training import ranks
 
+Batch: TypeAlias = dict[str, np.ndarray]
 
-class Task(Protocol):
-    """What a trainer gives the loop."""
 
-    kind: str  # with `config`, a dataclass, what the model is built from again
-    config: Any
-    device: torch.device
+class Validation(NamedTuple):
+    scores: dict[str, float]  # the first chooses the weights to keep; none without validation photos
+    heading: str = ""
+    pictures: Sequence[Tile] = ()
+
+
+class Task:
+    """One network's training. A model of several networks has a task for each, run one after another."""
+
+    name = MAIN_NETWORK  # of its files in the model folder
+    title = "Training"
+    model: nn.Module  # the network that is stored
     optimizers: Sequence[torch.optim.Optimizer]
-
-    @property
-    def model(self) -> nn.Module:
-        """What the model folder keeps."""
+    device: torch.device
+    seed: int
+    onnx_example: np.ndarray | None = None  # pictures that `model` accepts; None where it is not exported
 
     @property
     def networks(self) -> nn.Module:
         """The model and whatever else is trained with it."""
+        return self.model
 
-    def collate(self, samples: Sequence[Sample]) -> dict[str, Tensor]:
-        """Runs in loader workers, so it must not touch the device."""
+    def batch(self, number: int) -> Batch:
+        """Depends on `number` and the seed alone. It may run in a forked worker, so it uses no torch."""
+        raise NotImplementedError
 
     def step(self, batch: dict[str, Tensor], done: float) -> dict[str, float]:
-        """Learn from one batch, with `done` of the budget spent. Gives the losses."""
+        """Learn from one batch, with the share `done` of the budget spent. Gives the losses."""
+        raise NotImplementedError
 
-    def validate(self) -> tuple[dict[str, float], list[parts.Sheet]]:
-        """Scores, the first of which chooses the model, and pictures. No scores without val photos."""
+    def validate(self) -> Validation:
+        return Validation({})
+
+
+def stacked_pictures(samples: Sequence[Sample]) -> np.ndarray:
+    """Of shape (count, 3, height, width), with channels last in memory."""
+    return np.stack([sample.picture.pixels for sample in samples]).transpose(0, 3, 1, 2)
 
 
 @dataclass(frozen=True)
@@ -48,54 +65,45 @@ class Budget:
     """Training ends with whichever runs out first."""
 
     steps: int | None
-    minutes: float | None
-    batch: int  # on each rank
-    epochs: int | None = None  # that `steps` stand for
+    minutes: float | None = None
 
     @staticmethod
     def of(epochs: int | None, minutes: float | None, batch: int, photos: int) -> Budget:
-        check_number("epochs", epochs, 1, 1e6, whole=True)
-        check_number("minutes", minutes, 0.001, 1e6)
-        check_number("batch", batch, 1, 4096, whole=True)
-        return Budget(epochs and math.ceil(epochs * photos / (batch * ranks.count())), minutes, batch, epochs)
+        """`batch` is each rank's."""
+        return Budget(epochs and math.ceil(epochs * photos / (batch * ranks.count())), minutes)
+
+    def part(self, share: float) -> Budget:
+        return Budget(self.steps and max(1, round(self.steps * share)), self.minutes and self.minutes * share)
 
     def spent(self, steps: int, seconds: float) -> float:
         return min(1.0, max(steps / (self.steps or math.inf), seconds / 60 / (self.minutes or math.inf)))
 
 
-@dataclass
-class State:
+def check_budget(
+    epochs: int | None, minutes: float | None, batch: int | None, learning_rate: float | None
+) -> None:
+    check_number("epochs", epochs, 1, 1e6, whole=True)
+    check_number("minutes", minutes, 0.001, 1e6)
+    check_number("batch", batch, 1, 4096, whole=True)
+    check_number("learning-rate", learning_rate, 1e-9, 1e9)
+
+
+class State(msgspec.Struct):
     steps: int = 0
     seconds: float = 0.0
-    best: dict[str, float] = field(default_factory=dict)  # the kept model's validation scores
+    best: dict[str, float] = {}  # the validation scores of the weights that are kept
     best_step: int = 0
-    log: list[dict[str, Any]] = field(default_factory=list)
+    log: list[dict[str, Any]] = []
 
-    def note(self, kind: str, values: dict[str, float]) -> None:
+    def record(self, kind: str, values: dict[str, float]) -> None:
         place = {"step": self.steps, "seconds": round(self.seconds, 1)}
         self.log.append(place | {kind: {name: round(value, 5) for name, value in values.items()}})
 
-    def summary(self) -> list[tuple[str, str]]:
+    def length(self) -> str:
+        return f"{counted(self.steps, 'step')} in {self.seconds / 60:.1f} minutes"
+
+    def kept(self) -> str:
         scores = ", ".join(f"{name} {value:.3f}" for name, value in self.best.items())
-        kept = (
+        return (
             f"step {self.best_step:,}: {scores} on validation" if scores else "the last step: no validation"
         )
-        return [
-            ("Trained", f"{counted(self.steps, 'step')} in {self.seconds / 60:.1f} minutes"),
-            ("Kept", kept),
-        ]
-
-
-def as_batch(samples: Sequence[Sample], targets: dict[str, np.ndarray]) -> dict[str, Tensor]:
-    pictures = np.stack([sample.picture.pixels for sample in samples]).transpose(0, 3, 1, 2)
-    return {name: torch.from_numpy(array) for name, array in (targets | {"pictures": pictures}).items()}
-
-
-def set_learning_rates(optimizer: torch.optim.Optimizer, share: float) -> None:
-    """To a share of the rate that each group was made with."""
-    for group in optimizer.param_groups:
-        group["lr"] = group.setdefault("initial_lr", group["lr"]) * share
-
-
-def warm_cosine(done: float) -> float:
-    return min(1.0, 0.05 + done / 0.04) * (0.01 + 0.99 * math.cos(done * math.pi / 2) ** 2)

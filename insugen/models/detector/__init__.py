@@ -1,1 +1,1 @@
-"""Two detectors and their trainer. Importing a module here imports torch."""
+"""The two detectors. Only their networks, in `oriented` and `faster_rcnn`, import torch."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,6 @@ from insugen import geometry
 from insugen.dataset import Instance
 from insugen.geometry import Box
 from insugen.images import Pixels
-from insugen.models.detector.base import Detector
 from insugen.operators import labels
 from insugen.operators.builtin import tiles
 from insugen.operators.effects import Warp
@@ -20,16 +20,16 @@ _EDGE = 0.02  # of a tile's side: an object this near an inner edge may go on be
 _SAME = 0.5  # the IoU, within what two windows both see, from which they see one object
 
 
-def find(detector: Detector, pixels: Pixels, tile: int | None) -> list[Instance]:
+def find(detect: Callable[[Pixels], list[Instance]], pixels: Pixels, tile: int | None) -> list[Instance]:
     """With `tile`, the objects in tiles of that side and in the whole picture, each once."""
     size = pixels.shape[1], pixels.shape[0]
-    [whole] = detector.find([pixels])
+    whole = detect(pixels)
     if not tile or tile >= max(size):
         return whole
     sightings = [(instance, geometry.frame(size)) for instance in whole]
     for window in tiles(size, tile):
         left, top, right, bottom = window
-        [found] = detector.find([pixels[top:bottom, left:right]])
+        found = detect(pixels[top:bottom, left:right])
         sightings += [(i, window) for i in labels.move_all(found, Warp(geometry.shift(left, top), size))]
     return merged(sightings, geometry.frame(size))
 

@@ -1,1 +1,1 @@
-"""InsulatorGAN, the overlay generator, and their trainer. Only `config` does not import torch."""
+"""InsulatorGAN and the overlay generator. Only `networks` and `overlay` import torch."""

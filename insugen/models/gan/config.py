@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
 from typing import Any
+
+import msgspec
+from msgspec.structs import replace
 
 from insugen import choices
 from insugen.errors import UsageError, check_choice, check_number
+from insugen.geometry import Size
+
+_OVERLAY_ZOOM = 0.75  # the overlay generator sees the pair at this share of its size
 
 
-@dataclass(frozen=True)
-class Config:
+class GanConfig(msgspec.Struct, frozen=True):
     """The defaults are the paper's."""
 
     size: int = 512
@@ -34,9 +38,21 @@ class Config:
     resize: str = "stretch"
     stroke: int = 2
 
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return (self.label,)
+
+    oriented = classes
+
+    @property
+    def canvas(self) -> Size:
+        """The size of the pictures that its generator takes."""
+        side = round(self.size * _OVERLAY_ZOOM) if self.architecture else self.size
+        return side, side
+
 
 # L1 is weighted 100, as in pix2pix.
-_SMALL = Config(
+_SMALL = GanConfig(
     size=256, width=16, residuals=4, discriminator_width=16, l1_weight=100, learning_rate=4e-4, batch=4
 )
 
@@ -51,21 +67,18 @@ PRESETS = {
         batch=8,
         architecture="mobilenetv3_large_100.ra_in1k",
     ),
-    "paper": Config(),
+    "paper": GanConfig(),
     "pix2pix": replace(_SMALL, stages=1, samples=0, levels=1),
     "two-stage": replace(_SMALL, samples=0, levels=1),
     "multi-scale": replace(_SMALL, samples=0),
     "full": _SMALL,
 }
-OVERLAY_ZOOM = 0.75  # the overlay generator sees the pair at this share of its size
 
 
-def configured(preset: str, **settings: Any) -> Config:
-    """The preset, with those of `settings` that are not None."""
+def configured(preset: str, **settings: Any) -> GanConfig:
+    """The preset, with these settings changed."""
     check_choice("preset", preset, choices.GAN_PRESETS)
-    config = replace(
-        PRESETS[preset], **{name: value for name, value in settings.items() if value is not None}
-    )
+    config = replace(PRESETS[preset], **settings)
     bounds = {
         "stages": (1, 3),
         "samples": (0, 32),
@@ -80,9 +93,12 @@ def configured(preset: str, **settings: Any) -> Config:
     check_number("l1-weight", config.l1_weight, 0, 1e6)
     check_choice("polygon", config.polygon, choices.POLYGONS)
     check_choice("resize", config.resize, choices.RESIZE_MODES)
-    if config.architecture and (config.stages > 1 or config.samples):
+    if config.architecture and (
+        config.stages > 1 or config.samples or {"width", "l1_weight"} & set(settings)
+    ):
         raise UsageError(
-            "The preset overlay has no stages or samples. Choose another, such as --preset full."
+            "The preset overlay has no stages, samples, width or L1 weight. Choose another, such as "
+            "--preset full."
         )
     # Every network halves four times, and instance normalisation needs more than one pixel.
     unit, least = 16 * 2 ** (config.stages - 1), 32 * 2 ** (max(config.stages, config.levels) - 1)

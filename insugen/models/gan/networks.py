@@ -9,7 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from insugen.models.gan.config import Config
+from insugen.models.gan.config import GanConfig
+
+
+def signed(pictures: Tensor) -> Tensor:
+    return pictures / 127.5 - 1
 
 
 def _normalised(convolution: nn.Conv2d | nn.ConvTranspose2d, slope: float = 0) -> nn.Sequential:
@@ -73,7 +77,7 @@ class Generated:
 class Generator(nn.Module):
     """Coarse stages, the Monte Carlo search with its attention, and the fine stage."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: GanConfig) -> None:
         super().__init__()
         self.samples = config.samples
         guided = [False, *[True] * (config.stages - 1)]
@@ -106,6 +110,20 @@ class Generator(nn.Module):
         )
 
 
+class InsulatorGan(nn.Module):
+    """The paper's generator as it is used: on uint8 pictures, with the same noise each time."""
+
+    outputs = ("drawn",)
+
+    def __init__(self, config: GanConfig) -> None:
+        super().__init__()
+        self.generator = Generator(config)
+
+    def forward(self, pictures: Tensor) -> tuple[Tensor]:
+        noise = torch.Generator(pictures.device).manual_seed(0)
+        return ((self.generator(signed(pictures), noise).picture + 1) * 127.5,)
+
+
 def _doubled(picture: Tensor) -> Tensor:
     return functional.interpolate(picture, scale_factor=2, mode="bilinear")
 
@@ -113,7 +131,7 @@ def _doubled(picture: Tensor) -> Tensor:
 class Discriminators(nn.Module):
     """A shared stem, then one copy of Table 2 for each level, at full, half, quarter... size."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: GanConfig) -> None:
         super().__init__()
         widths = [config.discriminator_width * 2**level for level in range(4)]
         self.stem = nn.Conv2d(6, 3, 3, padding=1)
@@ -129,10 +147,10 @@ class Discriminators(nn.Module):
 
     def forward(self, photo: Tensor, picture: Tensor) -> list[list[Tensor]]:
         """For each level, every layer's features. The last are the logits that `picture` is real."""
-        shared, judged = self.stem(torch.cat([photo, picture], 1)), []
+        shared, levels = self.stem(torch.cat([photo, picture], 1)), []
         for number, level in enumerate(self.levels):
             features = [functional.avg_pool2d(shared, 2**number)]
             for layer in level.children():
                 features.append(layer(features[-1]))
-            judged.append(features[1:])
-        return judged
+            levels.append(features[1:])
+        return levels

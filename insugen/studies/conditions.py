@@ -23,26 +23,28 @@ BASE = "base"
 
 
 @dataclass(frozen=True)
-class Arm:
+class Condition:
     name: str
     recipe: Recipe
     tests: dict[str, tuple[Variant, ...]] = field(default_factory=dict)  # BASE, and by strength
     aspect_class: str | None = None  # for a detector that is trained level and scored at each angle
 
 
-def arms(strings: tuple[str, ...], threshold: float) -> list[Arm]:
+def conditions(strings: tuple[str, ...], threshold: float) -> list[Condition]:
     steps = {variant.name: variant.steps for variant in load_recipe("paper").variants}
     mildest = [strengths[0] for strengths in STRENGTHS.values()]
     found = []
     for operator, strengths in STRENGTHS.items():
         base = tuple(Variant(name, steps[name]) for name in mildest if name not in strengths)
         on_top = {s: tuple(Variant(f"{v.name}+{s}", v.steps + steps[s]) for v in base) for s in strengths}
-        found.append(Arm(f"without-{operator}", Recipe("base", base), {BASE: base, **on_top}))
-        found += [Arm(f"with-{s}", Recipe(s, base + own), {BASE: base, s: own}) for s, own in on_top.items()]
+        found.append(Condition(f"without-{operator}", Recipe("base", base), {BASE: base, **on_top}))
+        found += [
+            Condition(f"with-{s}", Recipe(s, base + own), {BASE: base, s: own}) for s, own in on_top.items()
+        ]
     for aspect_class in "LS" if strings else "":
         level = RecipeStep("level", partial(_Level, strings, threshold, aspect_class))
         variants = tuple(Variant(name, (level, *steps[name])) for name in ("original", *mildest))
-        found.append(Arm(f"level-{aspect_class}", Recipe("level", variants), aspect_class=aspect_class))
+        found.append(Condition(f"level-{aspect_class}", Recipe("level", variants), aspect_class=aspect_class))
     return found
 
 

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 from typing import Any, Generic, Protocol, TypeVar
 
+from msgspec.structs import asdict
+
 from insugen import progress
 from insugen.engine.folder import OutputFolder
 from insugen.errors import counted
-from insugen.models.folder import StoredModel
-from insugen.training.keeper import open_keeper
-from insugen.training.loop import Training
-from insugen.training.source import Source
-from insugen.training.stream import Stream
-from insugen.training.task import Budget, Task
-from insugen.training.trained import run_description
+from insugen.models.description import DetectorDescription, GanDescription
+from insugen.training.data import TrainingData
+from insugen.training.detector_task import DetectorTask
+from insugen.training.gan_task import GanTask
+from insugen.training.loop import train
+from insugen.training.task import Budget
+from insugen.training.writer import open_writer
 
 _FEWEST_TESTED = 10
 
@@ -27,7 +29,7 @@ class Named(Protocol):
     def name(self) -> str: ...
 
 
-Arm = TypeVar("Arm", bound=Named)
+Condition = TypeVar("Condition", bound=Named)
 Test = TypeVar("Test")
 
 
@@ -41,30 +43,33 @@ class Costs:
 
 
 @dataclass(frozen=True)
-class Conducted:
+class Outcomes:
     plan: dict[str, int]
     budget: str
-    outcomes: dict[str, list[dict[str, Any]]]  # by arm, then by seed
+    outcomes: dict[str, list[dict[str, Any]]]  # by condition, then by seed
 
 
 @dataclass(frozen=True)
-class Bench(Generic[Arm, Test]):
-    data: Source
+class Experiment(Generic[Condition, Test]):
+    data: TrainingData
+    out: Path
 
-    def costs(self, design: Sequence[Arm], tests: Sequence[Test]) -> Costs:
+    def costs(self, design: Sequence[Condition], tests: Sequence[Test]) -> Costs:
         raise NotImplementedError
 
-    def run(self, arm: Arm, seed: int, steps: int, tests: Sequence[Test], out: Path) -> dict[str, Any]:
+    def run(
+        self, condition: Condition, seed: int, steps: int, tests: Sequence[Test], out: Path
+    ) -> dict[str, Any]:
         raise NotImplementedError
 
-    def conduct(
+    def run_all(
         self,
-        design: Sequence[Arm],
+        design: Sequence[Condition],
         tests: Sequence[Test],
         split: str,
         folder: OutputFolder,
         settings: dict[str, Any],
-    ) -> Conducted:
+    ) -> Outcomes:
         seeds = range(self.data.options.seed, self.data.options.seed + settings["seeds"])
         plan = folder.note("plan") or {"steps": settings["steps"], "photos": len(tests)}
         if not plan["steps"]:
@@ -74,15 +79,15 @@ class Bench(Generic[Arm, Test]):
         budget = f"{len(design) * len(seeds)} models of {steps} each, scored on {photos}"
         progress.announce(budget)
         tests = Random(0).sample(tests, plan["photos"])
-        outcomes: dict[str, list[dict[str, Any]]] = {arm.name: [] for arm in design}
+        outcomes: dict[str, list[dict[str, Any]]] = {condition.name: [] for condition in design}
         for seed in seeds:
-            for arm in design:
-                if folder.note(key := f"{arm.name}-seed{seed}") is None:
+            for condition in design:
+                if folder.note(key := f"{condition.name}-seed{seed}") is None:
                     folder.commit(
-                        key, [], self.run(arm, seed, plan["steps"], tests, folder.path / "models" / key)
+                        key, [], self.run(condition, seed, plan["steps"], tests, self.out / "models" / key)
                     )
-                outcomes[arm.name].append(folder.note(key))
-        return Conducted(plan, budget, outcomes)
+                outcomes[condition.name].append(folder.note(key))
+        return Outcomes(plan, budget, outcomes)
 
 
 def _plan(costs: Costs, seconds: float, tests: int) -> dict[str, int]:
@@ -92,9 +97,19 @@ def _plan(costs: Costs, seconds: float, tests: int) -> dict[str, int]:
     return {"steps": max(1, int(0.95 * left / costs.per_step)), "photos": photos}
 
 
-def train(task: Task, stream: Stream, budget: Budget, data: Source, out: Path, **settings: Any) -> None:
+def train_into(
+    out: Path, task: DetectorTask | GanTask, steps: int, data: TrainingData, **settings: Any
+) -> None:
     """The task's model ends with the stored weights, also if an earlier run had finished it."""
-    run = run_description(f"train-{task.kind}", data, budget, asdict(task.config) | settings)
-    with open_keeper(out, run | {"seed": stream.seed}, overwrite=True) as keeper:
-        Training(task, stream, budget, keeper, stream.photos, jobs=data.options.jobs).run(out.name)
-    StoredModel.open(out).load_into(task.model.eval())
+    is_gan = isinstance(task, GanTask)
+    run = data.run(
+        "train-gan" if is_gan else "train-detector", asdict(task.config) | settings | {"steps": steps}
+    )
+    run.seed, task.title = task.seed, out.name
+    with open_writer(out, run, overwrite=True) as writer:
+        assert writer
+        identities, imprints = data.seen(task.stream.photos)
+        kind: Any = GanDescription if is_gan else DetectorDescription
+        writer.begin(kind(**asdict(run), config=task.config, photos=identities), imprints, [])
+        train(task, Budget(steps), writer, data.options.jobs)
+        writer.finish()

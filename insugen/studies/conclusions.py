@@ -13,16 +13,14 @@ import yaml
 from insugen.operators.recipe_file import built_in
 from insugen.report import parts
 from insugen.scoring.rotation import Curve, curve_chart, curve_lines
-from insugen.studies.arms import BASE, STRENGTHS
+from insugen.studies.conditions import BASE, STRENGTHS
 
 _RESAMPLES = 2000
 _FLAT = 0.95  # the worst angle's recall, as a share of the best one's, from which rotation does no harm
 
-Outcomes = Mapping[str, Sequence[dict[str, Any]]]  # by arm, then by seed
-
 
 @dataclass
-class Findings:
+class StudyResult:
     summary: list[tuple[str, str]]
     tables: list[parts.Table] = field(default_factory=list)
     curves: dict[str, Curve] = field(default_factory=dict)
@@ -50,8 +48,9 @@ def gain_interval(without: np.ndarray, with_it: np.ndarray, truths: np.ndarray) 
     return low, high
 
 
-def conclude(outcomes: Outcomes, summary: list[tuple[str, str]]) -> Findings:
-    findings, helpful = Findings(list(summary)), []
+def conclude(outcomes: Mapping[str, Sequence[dict[str, Any]]], summary: list[tuple[str, str]]) -> StudyResult:
+    """`outcomes` are by condition, then by seed."""
+    result, helpful = StudyResult(list(summary)), []
     for operator, strengths in STRENGTHS.items():
         rows = {}
         for strength in strengths:
@@ -59,34 +58,35 @@ def conclude(outcomes: Outcomes, summary: list[tuple[str, str]]) -> Findings:
                 rows[f"{strength}, {title}"] = _row(
                     outcomes[f"without-{operator}"], outcomes[f"with-{strength}"], test
                 )
-            helpful += [strength] * (rows[f"{strength}, All"][-1] == "helps")
+            if rows[f"{strength}, All"][-1] == "helps":
+                helpful.append(strength)
         columns = ["recall without", "with", "AP50 without", "with", "gain in recall, 95%", "verdict"]
-        findings.tables.append(parts.Table(operator, columns, rows))
+        result.tables.append(parts.Table(operator, columns, rows))
     for aspect_class in "LS":
         if own := [outcome for outcome in outcomes.get(f"level-{aspect_class}", ()) if outcome]:
             means = {
                 key: np.mean([curve[key] for curve in own], axis=0).round(4).tolist()
                 for key in ("recall", "AP50")
             }
-            findings.curves[aspect_class] = msgspec.convert(own[0] | means, Curve)
-    turn = any(min(curve.recall) < _FLAT * max(curve.recall) for curve in findings.curves.values())
-    findings.summary += curve_lines(findings.curves)
-    findings.summary.append(("Helps", ", ".join(helpful) or "no operator, beyond noise"))
+            result.curves[aspect_class] = msgspec.convert(own[0] | means, Curve)
+    turn = any(min(curve.recall) < _FLAT * max(curve.recall) for curve in result.curves.values())
+    result.summary += curve_lines(result.curves)
+    result.summary.append(("Helps", ", ".join(helpful) or "no operator, beyond noise"))
     if len(outcomes["with-cutout"]) == 1:
-        findings.summary.append(
+        result.summary.append(
             ("Note", "With one seed, the intervals leave out the luck of training. Raise --seeds.")
         )
-    findings.recipe = _recipe(helpful, turn)
-    return findings
+    result.recipe = _recipe(helpful, turn)
+    return result
 
 
 def _row(without: Sequence[dict[str, Any]], with_it: Sequence[dict[str, Any]], test: str) -> list[str]:
     truths = np.array(without[0][test]["truths"])
-    hits = [np.array([seed[test]["hits"] for seed in arm]) for arm in (without, with_it)]
+    hits = [np.array([seed[test]["hits"] for seed in condition]) for condition in (without, with_it)]
     low, high = gain_interval(hits[0], hits[1], truths)
     return [
         *(f"{own.mean(axis=0).sum() / max(truths.sum(), 1):.3f}" for own in hits),
-        *(f"{np.mean([seed[test]['AP50'] for seed in arm]):.3f}" for arm in (without, with_it)),
+        *(f"{np.mean([seed[test]['AP50'] for seed in condition]):.3f}" for condition in (without, with_it)),
         f"{low:+.3f} to {high:+.3f}",
         "helps" if low > 0 else "harms" if high < 0 else "noise",
     ]

@@ -1,0 +1,30 @@
+"""All that a detector is built from."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from insugen import limits
+from insugen.geometry import Size
+
+MULTIPLE = 32  # of a network's input sides
+
+
+class DetectorConfig(msgspec.Struct, frozen=True):
+    model: Literal["oriented", "faster-rcnn"]
+    architecture: str  # timm's name for the backbone
+    size: Annotated[int, msgspec.Meta(ge=MULTIPLE, le=4096)]  # a picture's longer side, in the network
+    classes: tuple[str, ...]
+    oriented: tuple[str, ...]  # the classes that get rectangles
+    tile: Annotated[int, msgspec.Meta(ge=1, le=limits.SIDE)] | None = None  # in the photos' pixels
+
+
+def network_zoom(photo: Size, size: int, tile: float | None) -> float:
+    """The scale at which a network of `size` sees a photo, or its tiles."""
+    return size / min(tile or max(photo), max(photo))
+
+
+def padded(side: float) -> int:
+    return max(1, int(-(-side // MULTIPLE))) * MULTIPLE
