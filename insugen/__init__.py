@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from insugen.jobs.pairs import build_pairs
     from insugen.jobs.predict import predict as predict
     from insugen.jobs.sweep import rotation_sweep
+    from insugen.jobs.synthesize import synthesize
     from insugen.models.loading import load_model
     from insugen.scoring.evaluate import evaluate
     from insugen.sources.loading import load
@@ -40,6 +41,7 @@ __all__ = [
     "outline",
     "rotation_sweep",
     "save",
+    "synthesize",
 ]
 
 # Imported on first use, so that `insugen --help` does not wait for OpenCV.
@@ -53,6 +55,7 @@ _HOMES = {
     "save": "jobs.convert",
     "build_pairs": "jobs.pairs",
     "rotation_sweep": "jobs.sweep",
+    "synthesize": "jobs.synthesize",
     "evaluate": "scoring.evaluate",
     "predict": "jobs.predict",
     "load_model": "models.loading",

@@ -31,17 +31,18 @@ def test_data_commands_import_neither_torch_nor_albumentations(scenes, out):
     assert "cv2" in modules and not modules & {"torch", "albumentations", "transformers"}
 
 
-def test_the_demo_runs_all_three_commands(out):
+def test_the_demo_runs_the_main_commands(out):
     result = cli("demo", "-o", out)
-    assert result.exit_code == 0 and result.output.count("Written") == 3
-    assert len(insugen.load(out / "scenes")) == 24
+    assert result.exit_code == 0 and result.output.count("Written") == 4
+    scenes = insugen.load(out / "scenes")
+    assert len(scenes) == 24 and scenes.counts()["missing-disc"] > 5
     assert len(insugen.load(out / "augmented")) == 24 * 9
-    for name in ("pairs", "augmented", "sweep"):
+    for name in ("pairs", "augmented", "sweep", "rendered"):
         page = (out / name / "report.html").read_text()
         assert (
             "data:image/jpeg" in page
             and "Aspect ratio" in page
-            and "http" not in page.replace("http-equiv", "")
+            and "://" not in page
         )
 
 

@@ -23,6 +23,7 @@ from insugen.cli.recipes import recipes
 from insugen.cli.review import review
 from insugen.cli.rotation_sweep import rotation_sweep
 from insugen.cli.study import study
+from insugen.cli.synthesize import synthesize
 from insugen.cli.train_detector import train_detector
 from insugen.cli.train_gan import train_gan
 from insugen.errors import InsugenError
@@ -56,6 +57,7 @@ class _Commands(click.Group):
         demo,
         build_pairs,
         augment,
+        synthesize,
         rotation_sweep,
         outline,
         convert,

@@ -12,6 +12,7 @@ from insugen.engine.result import Result
 from insugen.manifest import ImageRecord
 from insugen.operators.recipe import NO_RECIPE, Recipe
 from insugen.operators.sample import Sample
+from insugen.outlines.outliner import Outliner
 from insugen.report.parts import Sheet
 from insugen.report.run_page import contact_sheets
 
@@ -41,6 +42,9 @@ class Job:
     def planned_pixels(self, photo: Photo) -> int:
         """About how many pixels the photo's outputs will have."""
         return photo.size[0] * photo.size[1] * self.recipe.count(photo.split)
+
+    def read(self, photo: Photo, outliner: Outliner | None) -> Sample:
+        return Sample.of(photo, outliner)
 
     def outputs(self, photo: Photo, sample: Sample, dropped: Counter[str]) -> Iterator[Output]:
         raise NotImplementedError

@@ -44,6 +44,8 @@ class Result:
         """Headed lines, for the terminal and the report."""
         lines = [("Read", self.source.description())]
         lines.append(("Split", by_split(Counter(photo.split for photo in self.source.photos))))
+        if self.source.format == "renders":
+            lines.clear()
         if self.origins:
             lines.append(("Outlines", by_origin(self.origins)))
         repairs = Counter(problem.kind for problem in self.problems if problem.severity == "repaired")
@@ -55,6 +57,9 @@ class Result:
         objects = sum(len(record.instances) for record in self.manifest)
         written = f"{counted(len(self.manifest), 'image')} with {counted(objects, 'label')} in {self.format}"
         lines.append(("Written", f"{written}: {by_split(Counter(record.split for record in self.manifest))}"))
+        origins = Counter(entry.origin for record in self.manifest for entry in record.instances)
+        if origins["render"] or origins["paste"]:
+            lines.append(("Synthetic", f"{origins['render']:,} labels rendered, {origins['paste']:,} pasted"))
         return lines + [("Note", note) for note in self.notes]
 
 

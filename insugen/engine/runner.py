@@ -34,7 +34,6 @@ from insugen.manifest import (
     run_header,
 )
 from insugen.operators.recipe import NO_RECIPE
-from insugen.operators.sample import Sample
 from insugen.options import Options
 from insugen.outlines.outliner import Outliner
 from insugen.parallel import Workers
@@ -69,7 +68,7 @@ class _Work:
     def made(self, photo: Photo, stem: str, done: _Done) -> Iterator[dict[str, bytes | str]]:
         """Each output's files, one output at a time, so that a worker holds few pictures."""
         job, outliner = self.job, self.outliner if self.job.needs_outlines(photo) else None
-        source = Sample.of(photo, outliner)
+        source = job.read(photo, outliner)
         if outliner:
             done.origins.update(i.origin for i in source.instances if i.label in job.strings)
         for output in job.outputs(photo, source, done.dropped):
@@ -127,8 +126,9 @@ class _Work:
             )
 
 
-def run(job: Job, dataset: Dataset, out: str | Path, options: Options) -> Result:
-    out = absolute(out)
+def run(job: Job, source: Dataset | planning.Planned, out: str | Path, options: Options) -> Result:
+    """A job whose pictures are not in files yet brings its own plan."""
+    out, dataset = absolute(out), source if isinstance(source, Dataset) else source.dataset
     planning.check_inputs_apart(out, dataset)
     earlier = EarlierRun(out)
     with (
@@ -136,7 +136,11 @@ def run(job: Job, dataset: Dataset, out: str | Path, options: Options) -> Result
         open_workers(dataset.photos, options.jobs, options.scheduler, job.threads) as workers,
     ):
         placements = {} if options.overwrite else earlier.placements
-        planned = planning.plan(dataset, options, job.holds_out, workers, job.extends_split, placements)
+        planned = (
+            source
+            if isinstance(source, planning.Planned)
+            else planning.plan(dataset, options, job.holds_out, workers, job.extends_split, placements)
+        )
         dataset, outliner = planned.dataset, Outliner.of(job.strings, options)
         job.recipe = job.recipe.for_dataset(dataset, outliner)
         job.prepare(dataset)

@@ -67,7 +67,7 @@ class Provenance:
                     instances=instances,
                     identity=str(record.photo),
                     group=str(record.group),
-                    augmented=record.variant != "original" or record.angle is not None,
+                    augmented=record.variant not in ("original", "render") or record.angle is not None,
                     reviewed=record.reviewed,
                     made_from=record.source,
                     variant=record.variant,

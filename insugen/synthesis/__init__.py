@@ -1,7 +1,7 @@
 """Strings, steel and ground, rendered with exact labels. Every picture depends on its seed alone."""
 
+from insugen.choices import KINDS
 from insugen.synthesis.canvas import Canvas
-from insugen.synthesis.designs import KINDS
 from insugen.synthesis.naming import GAP_CLASS, STRING_CLASS
 from insugen.synthesis.rigging import Style, add_strings
 from insugen.synthesis.scenes import Scene, draw_scene, random_scene, string_scene

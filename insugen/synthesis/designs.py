@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.random import Generator
 
+from insugen.choices import KINDS
 from insugen.synthesis.chance import log_uniform, pick
 from insugen.synthesis.solids import rounded
 
@@ -205,7 +206,6 @@ _KINDS: dict[str, tuple[Callable[[Generator], Design], float]] = {
     "post": (_post, 9),
     "pin": (_pin, 3),
 }
-KINDS = tuple(_KINDS)
 DISC_KINDS = ("glass", "porcelain")
 
 

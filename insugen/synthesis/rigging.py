@@ -11,12 +11,13 @@ import shapely
 from numpy.random import Generator
 
 from insugen import geometry
+from insugen.choices import KINDS
 from insugen.dataset import Instance
 from insugen.geometry import Outline, Points, Size
 from insugen.synthesis import fittings, steel
 from insugen.synthesis.canvas import Canvas
 from insugen.synthesis.chance import log_uniform, pick, sign
-from insugen.synthesis.designs import DISC_KINDS, KINDS, Design, glowing, random_design
+from insugen.synthesis.designs import DISC_KINDS, Design, glowing, random_design
 from insugen.synthesis.naming import GAP_CLASS, STRING_CLASS
 from insugen.synthesis.shading import Light
 from insugen.synthesis.steel import across, heading

@@ -58,7 +58,10 @@ def string_scene(
 
 
 def _setting(random: Generator, size: Size, style: Style, background: Pixels | None) -> Canvas:
-    canvas = Canvas(_backdrop(size, random, style.thermal) if background is None else background.copy())
+    if background is None:
+        canvas = Canvas(_backdrop(size, random, style.thermal))
+    else:
+        canvas = Canvas(cv2.convertScaleAbs(background, alpha=0.5 if style.thermal else 1))
     for _ in range(pick(random, (0, 1, 2), (3, 5, 1) if background is None else (5, 1, 0))):
         steel.draw_tower(canvas, random)
     add_clutter(canvas, random, int(random.integers(0, 5)))
