@@ -1,7 +1,21 @@
 """The names that options accept. This imports nothing, so that `--help` answers at once."""
 
-WRITTEN_FORMATS = ("coco", "voc", "yolo", "yolo-seg", "yolo-obb", "dota", "labelme")
-READ_FORMATS = (*WRITTEN_FORMATS, "x-anylabeling", "rolabelimg", "cvat", "createml", "supervisely", "pairs")
+# A line for each module in insugen/formats: the formats that it writes, and those that it only reads.
+# Where two label as many photos of one folder, the earlier is used, since it can hold more.
+FORMAT_MODULES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
+    "labelme": (("labelme",), ("x-anylabeling",)),
+    "coco": (("coco",), ()),
+    "cvat": ((), ("cvat",)),
+    "labelstudio": ((), ("label-studio",)),
+    "supervisely": ((), ("supervisely",)),
+    "voc": (("voc",), ("rolabelimg",)),
+    "createml": ((), ("createml",)),
+    "dota": (("dota",), ()),
+    "yolo": (("yolo", "yolo-seg", "yolo-obb"), ()),
+    "masks": ((), ("masks",)),
+}
+WRITTEN_FORMATS = tuple(sorted(name for written, _ in FORMAT_MODULES.values() for name in written))
+READ_FORMATS = (*WRITTEN_FORMATS, *(name for _, read in FORMAT_MODULES.values() for name in read), "pairs")
 OUTLINE_FORMATS = ("coco", "labelme", "yolo-seg", "yolo-obb", "dota")
 IMAGE_FORMATS = ("jpg", "png")
 OUTLINE_METHODS = ("fit", "sam", "box")

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -23,17 +24,46 @@ Origin = Literal["label", "fit", "sam", "model", "box", "render", "paste"]
 Part = Literal["whole", "embedded", "left", "right"]
 SPLITS = ("train", "val", "test")
 
-_SPLIT_NAME = re.compile(
-    r"(?:obj_)?(?:(?P<train>train(?:ing|val)?)|(?P<val>val(?:id|idation)?)|(?P<test>test(?:ing)?))"
-    r"[-_ ]?(?:\d{4}|set|data|images?|labels?)?",
-    re.IGNORECASE,
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\d_]+")
+_SPLIT_WORD = re.compile(
+    r"(?:(?P<train>train(?:ing|val)?|训练集?)|(?P<val>e?val(?:id|idation|uation)?|验证集?)"
+    r"|(?P<test>test(?:ing)?|holdout|heldout|测试集?))(?:set|data|images?|imgs?|labels?)?"
+)
+_SPLIT_FILLER = re.compile(
+    r"obj|\d{4}|(data)?set|data|split|dev|(image|img|photo|pic|label|ann|annotation|mask)s?"
+)
+
+_STRING_WORD = re.compile(
+    r"insulators?|strings?|isola[td](or|eur|ore)|aislador|изолятор|[绝絕][缘緣]子串?|碍子|애자"
+)
+# Words that say which kind of string it is. With any other, the class may be a part or a defect.
+_STRING_KIND = re.compile(
+    r"glass|porcelain|ceramic|composite|polymer(ic)?|silicone?|rubber|suspension|tension|strain|pin|post|long|rod"
+    r"|chain|whole|normal|good|intact|single|double|power|line|type|hv|kv|\d+|玻璃|陶?瓷|复合|正常"
 )
 
 
-def split_named(name: str) -> str | None:
-    """The split that a name such as "Training", "valid" or "val2017" stands for."""
-    match = _SPLIT_NAME.fullmatch(name)
-    return match.lastgroup if match else None
+def words(name: str) -> list[str]:
+    """In lower case: "TestSet_2" is test, set and 2."""
+    return [word.casefold() for word in _WORD.findall(name)]
+
+
+@lru_cache(4096)
+def split_named(name: str, loosely: bool = False) -> str | None:
+    """The split that a name such as "Training", "val2017", "test_imgs" or "holdout" stands for.
+
+    `loosely` allows any other words, as in "testA" or "instances_val". A name of two splits has none.
+    """
+    parts = words(re.sub(r"(?i)h(o|e)ld[-_ ]?out", "holdout", name))
+    matches = [_SPLIT_WORD.fullmatch(word) for word in parts]
+    splits = {match.lastgroup for match in matches if match}
+    plain = all(match or _SPLIT_FILLER.fullmatch(word) for word, match in zip(parts, matches, strict=True))
+    return splits.pop() if len(splits) == 1 and (plain or loosely) else None
+
+
+def _names_strings(name: str) -> bool:
+    rest, count = _STRING_WORD.subn(" ", " ".join(words(name)))
+    return count > 0 and all(map(_STRING_KIND.fullmatch, rest.split()))
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,10 +164,19 @@ class Photo:
     augmented: bool = False  # whether insugen has changed or turned it
     reviewed: bool = False  # whether a person marked it done in `review`, so that no object is missing
     label_files: tuple[Path, ...] = ()
+    image_id: str | None = None  # in its COCO file
+    predicted: bool = False  # whether `predict` labelled it, even if that found nothing
     # The next three are known for a picture in one of insugen's outputs.
     made_from: str | None = None  # the `source` of the photo that it was made from
     variant: str = "original"
     sweep: SweepView | None = None
+
+    @property
+    def unreviewed(self) -> bool:
+        """Whether its labels, or the lack of any, are only a model's word."""
+        if self.instances:
+            return any(instance.predicted for instance in self.instances)
+        return self.predicted and not self.reviewed
 
     def read(self) -> bytes:
         """The photo as an image file."""
@@ -166,6 +205,8 @@ class Dataset:
     stated_splits: tuple[str, ...] = ()
     pair_options: Mapping[str, Any] | None = None  # how its magenta pairs were drawn, if it holds any
     tile: float | None = None  # the side of its pictures, where a recipe cut them as tiles
+    category_ids: Mapping[str, str] = field(default_factory=dict)  # COCO's, where all its files agree
+    renamed: Mapping[str, str | None] = field(default_factory=dict)  # by --rename; None by --drop
 
     def __len__(self) -> int:
         return len(self.photos)
@@ -193,7 +234,7 @@ class Dataset:
                 raise UsageError(f"The dataset has no class '{name}'. {suggest(name, self.classes)}")
         if asked:
             return tuple(name for name in self.classes if name in asked)
-        named = tuple(name for name in self.classes if name.casefold() in ("insulator", "insulators"))
+        named = tuple(filter(_names_strings, self.classes))
         used = tuple(self.counts())
         return named or (used if len(used) == 1 else ())
 

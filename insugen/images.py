@@ -145,6 +145,13 @@ def identity(data: bytes, header: Header, pixels: Pixels | None = None) -> str:
     )
 
 
+def stored_values(file: Path) -> tuple[np.ndarray, bytes]:
+    """A picture's numbers as they are stored, and its RGB palette, for masks."""
+    with _opened(file) as image:
+        palette = image.getpalette() if image.mode == "P" else None
+        return np.asarray(image.convert("L") if image.mode == "1" else image), bytes(palette or ())
+
+
 def decode_mask(data: bytes) -> Pixels:
     with _opened(data) as image:
         return (np.asarray(image.convert("L")) > 0).view(np.uint8)

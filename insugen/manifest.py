@@ -115,6 +115,7 @@ class ImageRecord(msgspec.Struct, omit_defaults=True, kw_only=True, gc=False):
     target: str | None = None  # the drawn half of a pair, where it is a file of its own
     generated: str | None = None  # a GAN's picture
     reviewed: bool = False  # a person marked its photo done
+    predicted: bool = False  # `predict` labelled the photo that it was made from
 
     @property
     def size(self) -> Size:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import json
 import math
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import yaml
 from lxml import etree
@@ -14,6 +16,10 @@ from lxml import etree
 from insugen import limits
 from insugen.errors import Fault
 
+Lines: TypeAlias = list[tuple[int, str]]  # each with its number
+
+EXPORT_AGAIN = "Export the labels again."
+_EMPTY = "the file is empty", "It was probably cut short while it was saved. Save it again, or remove it."
 _NOT_UTF8 = "the text is not UTF-8", "Save the file as UTF-8."
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
@@ -34,17 +40,19 @@ def read_text(path: Path, most: int = limits.TEXT_FILE_BYTES) -> str:
         raise Fault(*_NOT_UTF8) from None
 
 
-def read_lines(path: Path) -> list[tuple[int, str]]:
-    """The lines that are not blank, stripped, with their numbers."""
+def read_lines(path: Path) -> Lines:
+    """The lines that are not blank, stripped."""
     lines = enumerate(read_text(path).splitlines(), 1)
     return [(number, stripped) for number, line in lines if (stripped := line.strip())]
 
 
 def read_json(path: Path) -> Any:
-    """None for an empty file."""
+    """By the standard library: unlike msgspec, it takes a BOM, UTF-16 and NaN, and names the broken line."""
     data = read_bytes(path, limits.LABEL_FILE_BYTES)
+    if not data.strip():
+        raise Fault(*_EMPTY)
     try:
-        return json.loads(data) if data and not data.isspace() else None
+        return json.loads(data)
     except UnicodeDecodeError:
         raise Fault(*_NOT_UTF8) from None
     except json.JSONDecodeError as error:
@@ -54,10 +62,10 @@ def read_json(path: Path) -> Any:
 
 
 def read_xml(path: Path) -> Any:
-    """The root element, or None for an empty file. Entities are never expanded or fetched."""
+    """The root element. Entities are never expanded or fetched."""
     data = read_bytes(path, limits.LABEL_FILE_BYTES).lstrip()
     if not data:
-        return None
+        raise Fault(*_EMPTY)
     parser = etree.XMLParser(resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True)
     try:
         root = etree.fromstring(data, parser)
@@ -89,6 +97,17 @@ def yaml_fault(error: Exception) -> Fault:
             f"the YAML is broken ({error.problem})", "Check indentation, brackets and quotes.", place
         )
     return Fault("the YAML is nested too deeply, or holds control characters")
+
+
+@contextmanager
+def expecting_structure() -> Iterator[None]:
+    """Lets readers index parsed JSON plainly: a missing or mistyped entry becomes a fault."""
+    try:
+        yield
+    except KeyError as error:
+        raise Fault(f"{error} is missing", EXPORT_AGAIN) from None
+    except (TypeError, ValueError, AttributeError, IndexError, OverflowError) as error:
+        raise Fault(f"an entry does not have the expected form ({error})", EXPORT_AGAIN) from None
 
 
 def number(value: Any, what: str) -> float:

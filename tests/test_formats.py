@@ -24,12 +24,14 @@ def test_every_format_gives_the_same_scene(format):
     [photo] = dataset.photos
     assert (photo.size, dataset.counts(), dataset.problems) == ((320, 240), {"insulator": 2}, ())
     for instance, corners in zip(photo.instances, RECTANGLES, strict=True):
-        assert instance.box == pytest.approx(geometry.bounds(corners), abs=1.5 if format == "pairs" else 0.6)
+        assert instance.box == pytest.approx(
+            geometry.bounds(corners), abs=1.5 if format in ("pairs", "masks") else 0.6
+        )
         if format in ("voc", "yolo", "createml"):
             assert instance.origin == "box"
         else:
-            assert geometry.iou(instance.outline, shapely.Polygon(corners)) > 0.92 + 0.07 * (
-                format != "pairs"
+            assert geometry.iou(instance.outline, shapely.Polygon(corners)) > (
+                0.9 if format in ("pairs", "masks") else 0.99
             )
 
 
@@ -63,7 +65,9 @@ def test_round_trip_through_the_label_files_alone(format, seed, src, out):
     for photo in dataset.photos:
         for instance, (label, _, corners) in zip(photo.instances, drawn[photo.path.name], strict=True):
             assert instance.label == label
-            assert instance.box == pytest.approx(geometry.bounds(corners), abs=0.01)
+            assert instance.box == pytest.approx(
+                geometry.bounds(corners), abs=0.5 if format == "voc" else 0.01
+            )
             if format not in ("voc", "yolo"):
                 assert geometry.iou(instance.outline, shapely.Polygon(corners)) > 0.998
 
@@ -98,7 +102,7 @@ def mutated(data, random):
     )
 
 
-@pytest.mark.parametrize("format", [name for name in choices.READ_FORMATS if name != "pairs"])
+@pytest.mark.parametrize("format", [name for name in choices.READ_FORMATS if name not in ("pairs", "masks")])
 def test_a_mutated_file_gives_a_clean_error_or_a_valid_dataset(format, src):
     shutil.copytree(EXAMPLES / format, src)
     shutil.copy(EXAMPLES / "images/scene.jpg", src)

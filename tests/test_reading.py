@@ -62,13 +62,14 @@ def test_one_name_in_two_folders_is_two_photos(src, out):
     assert len(list((out / "JPEGImages").iterdir())) == 2
 
 
-def test_voc_numbers_survive_as_written(src, out):
+def test_voc_is_written_in_whole_numbers_and_the_manifest_keeps_the_rest(src, out):
     put_photo(src / "a.jpg")
     put(src / "a.xml", voc(("a", (0, 1, 33.25, 40.123456), "<difficult>1</difficult>"), size=(0, 0)))
     insugen.convert(src, out)
     text = (out / "Annotations/a.xml").read_text()
-    for part in ("<xmin>0<", "<ymin>1<", "<xmax>33.25<", "<ymax>40.123456<", "<width>100<", "<difficult>1<"):
+    for part in ("<xmin>0<", "<ymin>1<", "<xmax>33<", "<ymax>40<", "<width>100<", "<difficult>1<"):
         assert part in text
+    assert insugen.load(out).photos[0].instances[0].box == (0, 1, 33.25, 40.123456)
 
 
 def test_another_size_is_an_error_with_both(src):
@@ -264,7 +265,7 @@ def test_litter_is_ignored(src):
 
 def test_empty_unlabelled_and_absent(src):
     labelled(src / "a.jpg")
-    put_photo(src / "empty.jpg"), put(src / "empty.xml", "")
+    put_photo(src / "empty.jpg"), put(src / "empty.xml", voc())
     put_photo(src / "unlabelled.jpg"), put(src / "absent.xml", voc(("x", BOX)))
     dataset = insugen.load(src)
     assert boxes(dataset) == ONE | {"empty.jpg": []}

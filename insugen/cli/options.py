@@ -64,6 +64,13 @@ def label_format(
     )
 
 
+def _names(name: str, help: str) -> Decorator:
+    """Given twice, it adds to the list instead of replacing it."""
+    return click.option(
+        name, multiple=True, metavar="A,B", help=help, callback=lambda _, __, given: ",".join(given)
+    )
+
+
 reading = _all_of(
     click.option("--images", metavar="DIR", help="The photos' folder, where it is not found."),
     choice(
@@ -76,6 +83,9 @@ reading = _all_of(
     choice(
         "--unlabelled", choices.UNLABELLED, "What to do with photos that have no label file.", default=False
     ),
+    click.option("--rename", multiple=True, metavar="OLD=NEW", help="Rename a class. May be repeated."),
+    _names("--drop", "Leave out these classes' objects."),
+    _names("--class-order", "Number the classes in this order."),
 )
 
 skip_bad = click.option("--skip-bad", is_flag=True, help="Go on without photos that have faults.")

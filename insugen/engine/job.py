@@ -76,7 +76,7 @@ class Convert(Job):
 
     def needs_outlines(self, photo: Photo) -> bool:
         """Only formats without upright boxes do: a box there would pass for the string's shape."""
-        return self.layout.format in ("yolo-seg", "yolo-obb", "dota")
+        return "upright" not in self.layout.writer.holds
 
     def outputs(self, photo: Photo, sample: Sample, dropped: Counter[str]) -> Iterator[Output]:
         yield Output(sample, len(sample.instances))

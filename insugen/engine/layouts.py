@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from insugen import choices
 from insugen.dataset import SPLITS, Dataset, Photo
-from insugen.errors import check_choice, counted
-from insugen.formats import dota
-from insugen.formats.records import Files
+from insugen.errors import check_choice
 from insugen.formats.registry import WRITERS
+from insugen.formats.writing import Files
 from insugen.images import Pixels, encode_png
-from insugen.manifest import ImageRecord, InstanceRecord
+from insugen.manifest import ImageRecord
 from insugen.operators.sample import Sample
 
 
@@ -51,17 +50,6 @@ def by_split(records: Sequence[ImageRecord]) -> dict[str, list[ImageRecord]]:
     return {split: members for split, members in splits.items() if members}
 
 
-_LOSSES = {
-    "box": "the drawn box beside the outline",
-    "outline": "the outline's shape",
-    "parts": "separate parts",
-    "holes": "holes",
-    "difficult": "the difficult flag",
-    "iscrowd": "the iscrowd flag",
-    "score": "the score",
-}
-
-
 class DatasetLayout:
     """Photos and labels as the trainers of one label format expect them."""
 
@@ -70,10 +58,11 @@ class DatasetLayout:
         check_choice("image-format", image_format, choices.IMAGE_FORMATS)
         self.format = format or (dataset.format if dataset.format in WRITERS else "coco")
         self.writer = WRITERS[self.format]
-        self.image_format = image_format
+        # A source keeps its lossless photos so, unless a format was asked for whose loaders take none.
+        lossless = format is not None and any(photo.lossless for photo in dataset.photos)
+        self.image_format = image_format or (self.writer.image_format if lossless else None)
         self._classes = dataset.classes
-        if self.format == "dota":
-            dota.check_classes(dataset.classes)
+        self.writer.check(dataset.classes)
 
     def settings(self) -> dict[str, Any]:
         return {"format": self.format, "image_format": self.image_format}
@@ -107,30 +96,4 @@ class DatasetLayout:
         }
 
     def losses(self, records: Sequence[ImageRecord]) -> list[str]:
-        lost = Counter(
-            feature
-            for record in records
-            for entry in record.instances
-            for feature in _features(entry, self.writer.holds)
-            if feature not in self.writer.holds
-        )
-        notes = [f"{what} ({counted(lost[key], 'object')})" for key, what in _LOSSES.items() if lost[key]]
-        if self.format == "dota" and (
-            spaced := sum(dota.column_name(name) != name for name in self._classes)
-        ):
-            notes.append(f"spaces in class names ({counted(spaced, 'name')})")
-        return notes
-
-
-def _features(entry: InstanceRecord, holds: frozenset[str]) -> list[str]:
-    """What a person put into a label. A recovered outline is no loss, but the box that it replaces is."""
-    flags = {"holes": entry.holes, "difficult": entry.difficult, "iscrowd": entry.crowd, "score": entry.score}
-    features = [key for key, value in flags.items() if value]
-    if entry.origin in ("fit", "sam"):
-        features.append("box")
-    elif entry.origin == "label":
-        if len(entry.outline) > 1 and not entry.holes:
-            features.append("parts")
-        if "rectangle" not in holds or len(entry.outline[0]) != 4:
-            features.append("outline")
-    return features
+        return self.writer.losses(records, self._classes)

@@ -19,6 +19,7 @@ from insugen.engine.guards import check_apart
 from insugen.files import absolute
 from insugen.options import Options
 from insugen.parallel import Workers
+from insugen.sources.classes import relabel
 from insugen.sources.groups import duplicate_groups, fingerprints, group_keys, join_related
 from insugen.sources.loading import load
 from insugen.sources.matching import fold
@@ -45,7 +46,8 @@ def check_inputs_apart(out: Path, dataset: Dataset) -> None:
 def _read(source: str | Path | Dataset, options: Options) -> Dataset:
     if isinstance(source, Dataset):
         used = sorted({instance.label for photo in source.photos for instance in photo.instances})
-        return replace(source, classes=tuple(dict.fromkeys([*source.classes, *used])))
+        whole = replace(source, classes=tuple(dict.fromkeys([*source.classes, *used])))
+        return relabel(whole, options.rename, options.drop, options.class_order)
     with progress.shown(options.progress):
         return load(
             source,
@@ -53,6 +55,9 @@ def _read(source: str | Path | Dataset, options: Options) -> Dataset:
             from_format=options.from_format,
             unlabelled=options.unlabelled,
             skip_bad=options.skip_bad,
+            rename=options.rename,
+            drop=options.drop,
+            class_order=options.class_order,
             jobs=options.jobs,
         )
 

@@ -87,6 +87,7 @@ class _Work:
                 photo=photo.identity,
                 group=photo.group,
                 reviewed=photo.reviewed,
+                predicted=photo.predicted,
                 instances=[InstanceRecord.of(instance) for instance in sample.instances],
             )
             done.records.append(record)

@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 import json
-import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import shapely
 from pycocotools import mask as rle
 
-from insugen import geometry, limits
+from insugen import geometry
 from insugen.dataset import split_named
 from insugen.errors import Fault
-from insugen.formats.records import Files, Writer
-from insugen.formats.sheets import Reader, Reading, Shape, Sheet, class_name, flag, points, stated_size
+from insugen.formats import base
+from insugen.formats.base import Annotation, ClassList, Reader, Shape, class_name, flag
+from insugen.formats.writing import Files, Splits, Writer
 from insugen.geometry import Outline, Size
 from insugen.manifest import ImageRecord, InstanceRecord, plain
-from insugen.textfiles import number
-
-_EXPORT_AGAIN = "Export the labels again."
+from insugen.textfiles import EXPORT_AGAIN, number, read_json
 
 
 def _recognises(content: Any) -> bool:
@@ -38,37 +37,30 @@ def id_key(identifier: Any) -> str:
     return str(int(identifier) if isinstance(identifier, float) and identifier.is_integer() else identifier)
 
 
-def _read(path: Path, content: dict[str, Any]) -> Reading:
-    annotations = content.get("annotations") or []
-    names = category_names(
-        content.get("categories") or [], {id_key(a.get("category_id")) for a in annotations}
-    )
-    named_splits = [split for word in re.split(r"[-_. ]", path.stem) if (split := split_named(word))]
-    sheets: dict[str, Sheet] = {}
-    reading = Reading([], list(names.values()))
+def _read(path: Path, content: dict[str, Any], classes: ClassList | None) -> list[Annotation]:
+    entries = content.get("annotations") or []
+    names = category_names(content.get("categories") or [], {id_key(e.get("category_id")) for e in entries})
+    own, split = Annotation(path, "", classes=names), split_named(path.stem, loosely=True)
+    annotations, by_id = [own], dict[str, Annotation]()
     for image in content["images"]:
-        sheet = Sheet(path, str(image["file_name"]), split=named_splits[-1] if named_splits else None)
-        with sheet.reading(f"image {image['id']}"):
-            sheet.size = stated_size(image.get("width"), image.get("height"))
-        if (
-            other := sheets.setdefault(id_key(image["id"]), sheet)
-        ) is not sheet and other.photo != sheet.photo:
-            fault = Fault(
-                f"{other.photo} and {sheet.photo} share an id", _EXPORT_AGAIN, f"image {image['id']}"
-            )
+        key = id_key(image["id"])
+        annotation = Annotation(path, str(image["file_name"]), split=split, image_id=key)
+        with annotation.reading(f"image {key}"):
+            annotation.size = base.stated_size(image.get("width"), image.get("height"))
+        if (other := by_id.setdefault(key, annotation)).photo != annotation.photo:
+            fault = Fault(f"{other.photo} and {annotation.photo} share an id", EXPORT_AGAIN, f"image {key}")
             other.faults.append(fault)
-            sheet.faults.append(fault)
-        reading.sheets.append(sheet)
-    for index, annotation in enumerate(annotations, 1):
-        place = f"annotation {annotation.get('id', f'number {index}')}"
-        if (owner := sheets.get(id_key(annotation.get("image_id")))) is None:
-            cause = f"image_id {annotation.get('image_id')} is not among the images"
-            reading.faults.append(Fault(cause, _EXPORT_AGAIN, place))
-            continue
-        with owner.reading(place):
-            owner.shapes.append(annotation_shape(annotation, names, owner.size, place))
-    _demote_box_polygons([shape for sheet in reading.sheets for shape in sheet.shapes])
-    return reading
+            annotation.faults.append(fault)
+        annotations.append(annotation)
+    for index, entry in enumerate(entries, 1):
+        owner = by_id.get(id_key(entry.get("image_id")), own)
+        with owner.reading(place := f"annotation {entry.get('id', f'number {index}')}"):
+            if owner is own:
+                raise Fault(f"image_id {entry.get('image_id')} is not among the images", EXPORT_AGAIN)
+            owner.shapes.append(shape := annotation_shape(entry, names, owner.size, place))
+            owner.scored |= shape.score is not None
+    _demote_box_polygons([shape for annotation in annotations for shape in annotation.shapes])
+    return annotations
 
 
 def category_names(categories: list[dict[str, Any]], used: set[str]) -> dict[str, str]:
@@ -82,7 +74,7 @@ def category_names(categories: list[dict[str, Any]], used: set[str]) -> dict[str
         if key == "0" and key not in used and name in parents:
             continue  # Roboflow's dummy, which stands for the project
         if names.setdefault(key, name) != name:
-            raise Fault(f"the categories '{names[key]}' and '{name}' share the id {key}", _EXPORT_AGAIN)
+            raise Fault(f"the categories '{names[key]}' and '{name}' share the id {key}", EXPORT_AGAIN)
     return names
 
 
@@ -91,9 +83,12 @@ def annotation_shape(
 ) -> Shape:
     category = id_key(annotation["category_id"])
     if category not in names:
-        raise Fault(f"category_id {category} is not among the categories", _EXPORT_AGAIN)
+        raise Fault(f"category_id {category} is not among the categories", EXPORT_AGAIN)
     shape = Shape(names[category], place, crowd=flag(annotation.get("iscrowd")))
-    shape.difficult = flag(annotation.get("difficult"))
+    attributes = annotation["attributes"] if isinstance(annotation.get("attributes"), dict) else {}
+    shape.difficult = any(
+        flag(one.get(key)) for one in (annotation, attributes) for key in ("difficult", "ignore")
+    )
     if box := annotation.get("bbox"):
         if not isinstance(box, list) or len(box) != 4:
             raise Fault("bbox is not four numbers", "It must be x, y, width and height.")
@@ -102,34 +97,36 @@ def annotation_shape(
     segmentation = annotation.get("segmentation")
     if isinstance(segmentation, dict):
         shape.outline = _mask_outline(segmentation, size)
+        if "occluded" in attributes:  # CVAT, which calls every mask a crowd
+            shape.crowd = flag(attributes.get("is_crowd"))
     elif segmentation:
         parts = segmentation if isinstance(segmentation[0], list) else [segmentation]
         if all(len(part) == 2 for part in parts):
             parts = [parts]  # one polygon as a list of points
-        shape.parts = [points(part) for part in parts if part]
+        shape.parts = [base.points(part) for part in parts if part]
     if shape.box is None and shape.outline is None and not shape.parts:
-        raise Fault("the annotation has neither a bbox nor a segmentation", _EXPORT_AGAIN)
-    if annotation.get("origin") in ("fit", "sam", "model", "box"):
-        shape.origin = annotation["origin"]
+        raise Fault("the annotation has neither a bbox nor a segmentation", EXPORT_AGAIN)
+    shape.turn(number(attributes.get("rotation") or 0, "the rotation"))
+    if annotation.get("origin") in ("fit", "sam", "model", "box", "render", "paste"):
+        shape.origin, shape.reviewed = annotation["origin"], flag(annotation.get("reviewed"))
         if annotation.get("confidence") is not None:
             shape.confidence = number(annotation["confidence"], "the confidence")
+        if shape.origin not in ("fit", "sam") and _repeats_box(shape):
+            shape.parts = []
+    # Some exporters give every drawn object a score of 1.
+    if annotation.get("score") is not None and (annotation["score"] != 1 or shape.origin == "model"):
+        shape.score = number(annotation["score"], "the score")
     return shape
 
 
 def _mask_outline(segmentation: dict[str, Any], size: Size | None) -> Outline:
     height, width = (int(number(side, "the mask's size")) for side in segmentation["size"])
-    limits.check_size(width, height)
     if min(width, height) < 1 or (size and size != (width, height)):
-        raise Fault(f"the mask is {width}x{height}, which is not its picture's size", _EXPORT_AGAIN)
+        raise Fault(f"the mask is {width}x{height}, which is not its picture's size", EXPORT_AGAIN)
     counts = segmentation["counts"]
+    # Not by pycocotools, which trusts the runs and leaves memory that they do not cover as it found it.
     runs = _runs(counts) if isinstance(counts, str) else [int(count) for count in counts]
-    # pycocotools trusts the runs, and leaves memory that they do not cover as it found it.
-    if min(runs, default=0) < 0 or sum(runs) != width * height:
-        raise Fault("the mask's runs do not add up to its size", _EXPORT_AGAIN)
-    encoded = rle.frPyObjects({"counts": runs, "size": [height, width]}, height, width)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)  # pycocotools under NumPy 2
-        return geometry.trace(np.ascontiguousarray(rle.decode(encoded)))
+    return shapely.transform(geometry.trace(base.run_mask(runs, width, height)), np.fliplr)
 
 
 def _runs(text: str) -> list[int]:
@@ -180,7 +177,7 @@ def _annotation(entry: InstanceRecord, record: ImageRecord) -> dict[str, Any]:
         "iscrowd": int(entry.crowd),
     } | {
         key: value
-        for key in ("origin", "confidence", "score", "difficult", "levelled")
+        for key in ("origin", "confidence", "score", "difficult", "levelled", "reviewed")
         if (value := getattr(entry, key)) is not None and value is not False
     }
 
@@ -199,11 +196,7 @@ def _mask(rings: list[list[float]], width: int, height: int) -> dict[str, Any]:
     return {"size": [height, width], "counts": rle.encode(mask)["counts"].decode("ascii")}
 
 
-def _image_files(record: ImageRecord, classes: Sequence[str]) -> Files:
-    return {}
-
-
-def dataset_files(splits: Mapping[str, Sequence[ImageRecord]], classes: Sequence[str]) -> Files:
+def dataset_files(splits: Splits, classes: Sequence[str]) -> Files:
     category_ids = {name: number for number, name in enumerate(classes, 1)}
     categories = [{"id": number, "name": name, "supercategory": ""} for name, number in category_ids.items()]
     files, image_id, annotation_id = {}, 0, 0
@@ -229,10 +222,14 @@ def dataset_files(splits: Mapping[str, Sequence[ImageRecord]], classes: Sequence
     return files
 
 
-READER = Reader("coco", ".json", _recognises, _read)
-WRITER = Writer(
-    "images/{split}",
-    _image_files,
-    dataset_files,
-    frozenset({"box", "rectangle", "outline", "parts", "holes", "difficult", "iscrowd", "score"}),
-)
+READER = Reader((".json",), read_json, _recognises, _read, file_per_photo=False)
+WRITERS = {
+    "coco": Writer(
+        "images/{split}",
+        frozenset(
+            {"upright", "box", "rectangle", "outline", "parts", "holes", "difficult", "iscrowd", "score"}
+        ),
+        dataset_files=dataset_files,
+        shape=lambda entry, size: geometry.from_rings(entry.outline),
+    )
+}

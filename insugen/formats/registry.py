@@ -1,28 +1,18 @@
-"""Every format that is read or written."""
+"""The readers and writers of the modules that `choices.FORMAT_MODULES` names."""
 
-from insugen.formats import coco, createml, cvat, dota, labelme, supervisely, voc, yolo
+from importlib import import_module
 
-# Where two cover as many photos, the earlier one is used: it can hold more.
-READERS = (
-    labelme.READER,
-    coco.READER,
-    cvat.READER,
-    supervisely.READER,
-    voc.READER,
-    createml.READER,
-    dota.READER,
-    yolo.READER,
-)
+from insugen.choices import FORMAT_MODULES
+from insugen.formats.base import Reader
+from insugen.formats.writing import Writer
 
-WRITERS = {
-    "coco": coco.WRITER,
-    "voc": voc.WRITER,
-    "yolo": yolo.WRITER,
-    "yolo-seg": yolo.SEG_WRITER,
-    "yolo-obb": yolo.OBB_WRITER,
-    "dota": dota.WRITER,
-    "labelme": labelme.WRITER,
-}
+READERS: dict[str, Reader] = {}  # by the format's main name
+WRITERS: dict[str, Writer] = {}
+MAIN_NAME: dict[str, str] = {}  # of every name that --from takes
 
-# Formats that share a reader with another.
-READ_AS = {"yolo-seg": "yolo", "yolo-obb": "yolo", "rolabelimg": "voc", "x-anylabeling": "labelme"}
+for _name, (_written, _read) in FORMAT_MODULES.items():
+    _module = import_module(f"insugen.formats.{_name}")
+    _main = (*_written, *_read)[0]
+    READERS[_main] = _module.READER
+    WRITERS.update({name: _module.WRITERS[name] for name in _written})
+    MAIN_NAME.update(dict.fromkeys((*_written, *_read), _main))

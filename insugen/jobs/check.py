@@ -15,7 +15,9 @@ from insugen.engine.guards import check_report_path, write_report
 from insugen.engine.workers import open_workers
 from insugen.errors import UNREADABLE, DataError, Problem, check_number, counted, listed
 from insugen.files import absolute
+from insugen.options import Names, Renames
 from insugen.report.check_page import check_page
+from insugen.sources.classes import relabel
 from insugen.sources.groups import Fingerprint, duplicate_groups, fingerprints, join_related
 from insugen.sources.loading import scan
 from insugen.sources.matching import fold
@@ -74,6 +76,9 @@ def check(
     images: str | Path | None = None,
     from_format: str | None = None,
     unlabelled: str | None = None,
+    rename: Renames = (),
+    drop: Names = (),
+    class_order: Names = (),
     group_by: str | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -86,9 +91,10 @@ def check(
     with bars.shown(progress):
         try:
             dataset = scan(source, images=images, from_format=from_format, unlabelled=unlabelled, jobs=jobs)
+            dataset = relabel(dataset, rename, drop, class_order)
         except DataError as error:
             problem = Problem("error", "no dataset", str(source), error.args[0].rstrip("."))
-            dataset = Dataset(absolute(source), "", (), (), (problem,))
+            dataset = Dataset(absolute(source), "", (), (), (problem, *error.problems))
         with open_workers(dataset.photos, jobs, scheduler) as workers:
             audit = _audit(dataset, fingerprints(dataset.photos, True, workers), group_by, jobs)
     if report is not None:

@@ -26,7 +26,7 @@ from insugen.manifest import (
 )
 from insugen.report.run_page import frames_page
 from insugen.sources import similarity
-from insugen.sources.listing import LABEL_SUFFIXES
+from insugen.sources.folder import LABEL_SUFFIXES
 from insugen.video import Frame, Video, sharpest
 
 # A split keeps each clip whole. One clip for the whole video would leave nothing to split.

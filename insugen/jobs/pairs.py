@@ -18,7 +18,7 @@ from insugen.engine.result import Result
 from insugen.engine.runner import Job, run
 from insugen.errors import check_choice, check_number
 from insugen.formats import coco
-from insugen.formats.records import Files
+from insugen.formats.writing import Files
 from insugen.manifest import ImageRecord
 from insugen.operators.builtin import resizing
 from insugen.operators.recipe import NO_RECIPE, Recipe

@@ -30,7 +30,7 @@ from insugen.outlines.outliner import Outliner
 from insugen.scoring.detections import DetectionScorer
 from insugen.scoring.evaluation import Evaluation
 from insugen.scoring.generated import GeneratorScorer, PaintingScores, open_classifier, stored_paintings
-from insugen.sources.listing import is_output, walk
+from insugen.sources.folder import is_output, walk
 
 
 def evaluate(

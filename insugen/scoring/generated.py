@@ -14,7 +14,7 @@ import numpy as np
 from insugen import geometry, images, progress
 from insugen.dataset import Dataset, Photo, read_photo
 from insugen.errors import UNREADABLE, DataError, Fault, Problem, counted, refuse_unreadable, require_training
-from insugen.formats.sheets import Sheet
+from insugen.formats.base import Annotation
 from insugen.images import Pixels
 from insugen.operators.builtin import resizing
 from insugen.operators.effects import Plane, Warp
@@ -29,7 +29,7 @@ from insugen.report import parts
 from insugen.scoring.evaluation import scope_lines
 from insugen.scoring.metrics import Case, match
 from insugen.scoring.pictures import frechet_distance, inception_score, likeness
-from insugen.sources.listing import Listing, walk
+from insugen.sources.folder import walk
 from insugen.sources.matching import PhotoIndex
 
 if TYPE_CHECKING:
@@ -103,13 +103,15 @@ def open_classifier(kind: str, weights: str | Path | None) -> tuple[Classifier |
 
 def stored_paintings(folder: Path, dataset: Dataset, resize: str) -> tuple[set[Path], Paint]:
     """The photos that another generator's pictures are named after, and how to get each one's."""
-    index = PhotoIndex(Listing(dataset.root, [photo.path for photo in dataset.photos], [], []))
+    index = PhotoIndex(dataset.root, [photo.path for photo in dataset.photos])
     files = [file for file in walk(folder) if file.suffix.lower() in images.SUFFIXES]
     # Placed as if inside the dataset, so that their folders tell namesakes apart.
-    sheets = [Sheet(dataset.root / f.relative_to(folder), _RESULT.sub("", f.stem) + f.suffix) for f in files]
+    sheets = [
+        Annotation(dataset.root / f.relative_to(folder), _RESULT.sub("", f.stem) + f.suffix) for f in files
+    ]
     matched = {
         photo: folder / first.file.relative_to(dataset.root)
-        for photo, (first, *_) in index.match(sheets, each_alone=True).sheets.items()
+        for photo, (first, *_) in index.match(sheets, each_alone=True).items()
     }
 
     def paint(photo: Photo, pixels: Pixels) -> Painting:

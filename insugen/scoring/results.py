@@ -12,21 +12,21 @@ from typing import Any
 from insugen.dataset import Dataset, Instance, Photo
 from insugen.errors import DataError, Fault, UsageError, counted
 from insugen.formats import coco, yolo
-from insugen.formats.sheets import Shape, Sheet, class_name, expecting_structure
+from insugen.formats.base import Annotation, Shape, class_name
 from insugen.images import Header
-from insugen.sources.listing import Listing, is_output, walk
+from insugen.sources.folder import is_output, walk
 from insugen.sources.lists import is_list
 from insugen.sources.loading import load
 from insugen.sources.matching import PhotoIndex
 from insugen.sources.repair import instances_of
-from insugen.textfiles import number, read_json, read_lines
+from insugen.textfiles import expecting_structure, number, read_json, read_lines
 
 
 def read_results(path: Path, dataset: Dataset, scored: Sequence[Photo]) -> dict[Path, list[Instance]]:
     """Predictions by photo. Until then, a shape's score travels as its `confidence`."""
     if not path.exists():
         raise UsageError(f"{path} does not exist.")
-    index = PhotoIndex(Listing(dataset.root, [photo.path for photo in dataset.photos], [], []))
+    index = PhotoIndex(dataset.root, [photo.path for photo in dataset.photos])
     try:
         with expecting_structure():
             if is_output(path):
@@ -37,7 +37,7 @@ def read_results(path: Path, dataset: Dataset, scored: Sequence[Photo]) -> dict[
                 sheets = list(_yolo(path, dataset, index))
     except Fault as fault:
         raise DataError("The results cannot be read.", [fault.problem("result fault", str(path))]) from None
-    matched = index.match(sheets, each_alone=True).sheets
+    matched = index.match(sheets, each_alone=True)
     if faults := [fault.problem("result fault", f"{path}, {s.photo}") for s in sheets for fault in s.faults]:
         raise DataError(f"The results have {counted(len(faults), 'fault')}.", faults)
     if not any(photo.path in matched for photo in scored) and (sheets or path.is_dir()):
@@ -52,28 +52,28 @@ def read_results(path: Path, dataset: Dataset, scored: Sequence[Photo]) -> dict[
     }
 
 
-def _instances(sheet: Sheet, photo: Photo) -> Iterator[Instance]:
+def _instances(sheet: Annotation, photo: Photo) -> Iterator[Instance]:
     for found in instances_of(sheet, Header(photo.size, 1, False, False), "")[0]:
         yield replace(
             found, score=found.confidence, confidence=None, origin="box" if found.origin == "box" else "model"
         )
 
 
-def _predicted(path: Path, dataset: Dataset) -> Iterator[Sheet]:
+def _predicted(path: Path, dataset: Dataset) -> Iterator[Annotation]:
     for photo in load(path).photos:
         shapes = [
             Shape(i.label, "", i.box, outline=i.outline, confidence=1 if i.score is None else i.score)
             for i in photo.instances
         ]
-        yield Sheet(dataset.root / "results", photo.source, shapes=shapes)
+        yield Annotation(dataset.root / "results", photo.source, shapes=shapes)
 
 
-def _yolo(path: Path, dataset: Dataset, index: PhotoIndex) -> Iterator[Sheet]:
+def _yolo(path: Path, dataset: Dataset, index: PhotoIndex) -> Iterator[Annotation]:
     for file in walk(path) if path.is_dir() else [path]:
         if file.suffix.lower() != ".txt" or is_list(file, index):
             continue
         # Placed as if inside the dataset, so that folders such as L/ and S/ tell namesakes apart.
-        sheet = Sheet(dataset.root / file.relative_to(path.parent), file.name, relative=True)
+        sheet = Annotation(dataset.root / file.relative_to(path.parent), file.name, relative=True)
         with sheet.reading("its text"):
             for line_number, line in read_lines(file):
                 with sheet.reading(place := f"line {line_number}"):
@@ -90,7 +90,7 @@ def _yolo(path: Path, dataset: Dataset, index: PhotoIndex) -> Iterator[Sheet]:
         yield sheet
 
 
-def _coco(content: Any, dataset: Dataset, scored: Sequence[Photo]) -> Iterator[Sheet]:
+def _coco(content: Any, dataset: Dataset, scored: Sequence[Photo]) -> Iterator[Annotation]:
     if not isinstance(content, list | dict):
         raise Fault(
             "the file holds no COCO results", "It must be a list of image_id, category_id, bbox and score."
@@ -109,7 +109,7 @@ def _coco(content: Any, dataset: Dataset, scored: Sequence[Photo]) -> Iterator[S
         names = coco.category_names(tables[0]["categories"], used)
     else:  # numbered as insugen and Ultralytics do, unless a 0 shows otherwise
         names = {str(n): name for n, name in enumerate(dataset.classes, 0 if "0" in used else 1)}
-    sheets: dict[str, Sheet] = {}
+    sheets: dict[str, Annotation] = {}
     for place, entry in enumerate(entries, 1):
         key = coco.id_key(entry.get("image_id"))
         named = {str(entry["file_name"])} if "file_name" in entry else files.get(key) or {key}
@@ -119,7 +119,7 @@ def _coco(content: Any, dataset: Dataset, scored: Sequence[Photo]) -> Iterator[S
                 "Score one split, or L or S, at a time.",
             )
         [name] = named
-        sheet = sheets.setdefault(name, Sheet(dataset.root / "results", name))
+        sheet = sheets.setdefault(name, Annotation(dataset.root / "results", name))
         with sheet.reading(f"result {place}"):
             own = {"0": class_name(entry["category_name"])} if "category_name" in entry else None
             plain = entry | ({"segmentation": entry["poly"]} if "poly" in entry else {})

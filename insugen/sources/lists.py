@@ -1,154 +1,99 @@
-"""The files beside the labels that name classes and splits: data.yaml, classes.txt, ImageSets."""
+"""What a dataset declares beside its labels: classes and splits, in data.yaml, classes.txt or ImageSets."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from pathlib import Path, PureWindowsPath
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
 
-from insugen import limits
-from insugen.dataset import SPLITS, split_named
-from insugen.errors import Fault, Problem
-from insugen.files import absolute
-from insugen.formats.sheets import Sheet, class_name, expecting_structure
-from insugen.sources.listing import PHOTO_FOLDER, Listing
+from insugen.dataset import split_named
+from insugen.errors import Fault
+from insugen.formats import masks
+from insugen.formats.base import Annotation, ClassList, class_name
+from insugen.sources.folder import Folder
 from insugen.sources.matching import PhotoIndex
-from insugen.textfiles import read_lines, read_yaml
+from insugen.textfiles import read_lines
 
-_CLASS_LIST = re.compile(r"(predefined_)?classes\.txt|labels\.txt|.*\.names|.*\.labels", re.IGNORECASE)
-_DATA_YAML = re.compile(r"data(set)?\.ya?ml", re.IGNORECASE)
-
-
-@dataclass
-class Lists:
-    classes: dict[Path, list[str]] = field(default_factory=dict)  # by file, data.yaml first
-    splits: dict[Path, str] = field(default_factory=dict)  # by photo
-    has_data_yaml: bool = False
-    problems: list[Problem] = field(default_factory=list)
-
-    def classes_for(self, folder: Path) -> tuple[Path, list[str]] | None:
-        """The class list in this folder or the nearest one above it, or else the only one."""
-        for parent in (folder, *folder.parents):
-            for file, names in self.classes.items():
-                if file.parent == parent:
-                    return file, names
-        distinct = {tuple(names) for names in self.classes.values()}
-        return next(iter(self.classes.items())) if len(distinct) == 1 else None
+_CLASS_LIST = re.compile(
+    r"((predefined_)?classes|class_names|labels|labelmap)\.txt|.*\.(names|labels)", re.IGNORECASE
+)
 
 
 def is_list(path: Path, index: PhotoIndex) -> bool:
     """Whether a text file lists classes or photos, and so is no label file."""
-    listing_name = _CLASS_LIST.fullmatch(path.name) or split_named(path.stem)
-    return "ImageSets" in path.parts[-3:] or bool(listing_name and not index.named(path.name))
+    if "ImageSets" in path.parts[-3:]:
+        return True
+    return bool(_CLASS_LIST.fullmatch(path.name) or split_named(path.stem)) and not index.named(path.name)
 
 
-def read_lists(listing: Listing, index: PhotoIndex, source: Path) -> Lists:
-    lists = Lists()
-    listed: dict[str, set[Path]] = {name: set() for name in (*SPLITS, "trainval")}
-    for path in sorted(
-        listing.lists, key=lambda p: (p != source, not _is_yaml(p), not _DATA_YAML.match(p.name))
-    ):
-        try:
-            if _is_yaml(path):
-                if settings := _data_yaml(path):
-                    lists.has_data_yaml = True
-                    lists.classes[path] = _names(settings)
-                    for split, target in _targets(path, settings):
-                        listed[split].update(_photos_of(target, split, listing, index))
-            elif not (path.suffix.lower() != ".txt" or is_list(path, index)):
-                continue
-            elif _CLASS_LIST.fullmatch(path.name):
-                lists.classes[path] = [class_name(line) for _, line in read_lines(path)]
-            elif (named := split_named(path.stem)) and not _lists_another_task(path):
-                listed["trainval" if path.stem.lower() == "trainval" else named].update(
-                    _photos_of(path, named, listing, index)
-                )
-        except Fault as fault:
-            lists.problems.append(fault.problem("list fault", listing.name(path)))
-    # A photo in two lists counts as seen in training: a data.yaml often repeats `train` as `val`.
-    for name in ("trainval", "test", "val", "train"):
-        lists.splits.update(dict.fromkeys(listed[name], "train" if name == "trainval" else name))
-    return lists
+class Lists:
+    def __init__(self, folder: Folder, index: PhotoIndex) -> None:
+        self._folder, self._index = folder, index
+        self.files = {path for path in folder.lists if path.suffix.lower() != ".txt" or is_list(path, index)}
+        self.splits: dict[Path, dict[str, Path]] = defaultdict(dict)  # by photo: each split, and its list
+        self.declared: set[Path] = set()  # the photos that a data.yaml names
+        self._classes: dict[Path, ClassList] = {}  # by folder
+        for data_yaml in folder.data_yamls:
+            self._classes.setdefault(data_yaml.classes.file.parent, data_yaml.classes)
+        self._declared_classes = dict(self._classes)
+        self._nearest: dict[Path, ClassList | None] = {}
+        # Ultralytics insists on `val`, so a data.yaml often gives `train` again under that name.
+        targets = (target for data_yaml in folder.data_yamls for target in data_yaml.targets)
+        splits = {path: split for split, path in sorted(targets, key=lambda target: target[0] == "train")}
+        self.files.update(path for path in splits if path.is_file())
+        for path in sorted(self.files | splits.keys(), key=lambda p: (p.name.lower() == masks.LABEL_MAP, p)):
+            try:
+                if path in splits:
+                    self.declared.update(self._add_split(path, splits[path]))
+                elif _CLASS_LIST.fullmatch(path.name):
+                    names = tuple(class_name(line) for _, line in read_lines(path))
+                    self._add_classes(ClassList(path, names))
+                elif (split := split_named(path.stem)) and not self._lists_another_task(path):
+                    self._add_split(path, "trainval" if path.stem.lower() == "trainval" else split)
+            except Fault as fault:
+                folder.problems.append(fault.problem("list fault", folder.name(path)))
+
+    def _lists_another_task(self, path: Path) -> bool:
+        task = path.parent
+        return task.parent.name == "ImageSets" and task.name != "Main" and task.with_name("Main").is_dir()
+
+    def _add_split(self, target: Path, split: str) -> Iterable[Path]:
+        if target.is_dir():
+            prefix = f"{target}{os.sep}"
+            photos: Iterable[Path] = [photo for photo in self._folder.photos if str(photo).startswith(prefix)]
+        else:
+            # ImageSets lines are bare names, which may have dots, or a name and a flag.
+            lines = (line for _, line in read_lines(target))
+            names = (line if self._index.named(line) else re.sub(r"\s+-?[01]$", "", line) for line in lines)
+            photos = self._index.match(
+                (Annotation(target, name, split=split) for name in names), each_alone=True
+            )
+        for photo in photos:
+            self.splits[photo].setdefault(split, target)
+        return photos
+
+    def _add_classes(self, own: ClassList) -> None:
+        """Trainers go by data.yaml, so it overrules other lists, unless LabelImg has added to one."""
+        declared = _nearest(self._declared_classes, own.file.parent)
+        if declared is None:
+            self._classes.setdefault(own.file.parent, own)
+        elif len(own.names) > len(declared.names) and own.names[: len(declared.names)] == declared.names:
+            self._classes[own.file.parent] = own
+        elif own.names != declared.names[: len(own.names)]:
+            cause = f"its classes differ from those in {self._folder.name(declared.file)}, which are used"
+            self._folder.unused(own.file, cause, "Make the two agree.")
+
+    def classes_for(self, folder: Path) -> ClassList | None:
+        """The class list in this folder or the nearest one above it, or else the only one."""
+        if folder not in self._nearest:
+            found = _nearest(self._classes, folder)
+            if found is None and len({one.names for one in self._classes.values()}) == 1:
+                found = next(iter(self._classes.values()))
+            self._nearest[folder] = found
+        return self._nearest[folder]
 
 
-def _is_yaml(path: Path) -> bool:
-    return path.suffix.lower() in (".yaml", ".yml")
-
-
-def _lists_another_task(path: Path) -> bool:
-    return path.parent.parent.name == "ImageSets" and path.parent.name != "Main"
-
-
-def _data_yaml(path: Path) -> dict[str, Any] | None:
-    """The file's settings if it describes a YOLO dataset. Other YAML files may hold anything."""
-    try:
-        settings = read_yaml(path)
-    except Fault:
-        if _DATA_YAML.fullmatch(path.name) or b"names" in path.read_bytes()[: limits.YAML_BYTES]:
-            raise
-        return None
-    if not isinstance(settings, dict) or "names" not in settings:
-        return None
-    if "kpt_shape" in settings:
-        raise Fault(
-            "the dataset holds keypoints, whose rows would be misread as polygons", "Export it as boxes."
-        )
-    return settings
-
-
-def _names(settings: dict[str, Any]) -> list[str]:
-    names = settings["names"]
-    with expecting_structure():
-        if isinstance(names, dict):
-            numbered = {int(key): name for key, name in names.items()}
-            if not all(0 <= key < limits.CLASSES for key in numbered):
-                raise Fault(f"class numbers must lie in 0..{limits.CLASSES - 1}")
-            names = [numbered.get(key, str(key)) for key in range(max(numbered) + 1)]
-        if not isinstance(names, list):
-            raise Fault("`names` is not a list of classes", "Write it as names: [insulator, defect].")
-        return [class_name(name) for name in names]
-
-
-def _targets(path: Path, settings: dict[str, Any]) -> Iterator[tuple[str, Path]]:
-    """Each split's folders or list files. Paths from another machine are found by their last parts."""
-    base = PureWindowsPath(settings["path"] if isinstance(settings.get("path"), str) else ".").as_posix()
-    for key, entries in settings.items():
-        if not (split := split_named(key)):
-            continue
-        for entry in entries if isinstance(entries, list) else [entries]:
-            if not isinstance(entry, str) or not entry or "\0" in entry + base:
-                continue
-            stated = PureWindowsPath(entry)
-            parts = [part for part in stated.parts if part not in ("..", stated.anchor)]
-            tails = [path.parent.joinpath(*parts[start:]) for start in range(len(parts))]
-            # Beside the file first: a copied dataset's `path` still names the original.
-            options = [*tails[:1], path.parent / base / stated.as_posix(), *tails[1:]]
-            options.sort(key=lambda option: not absolute(option).is_relative_to(path.parent))
-            if found := next((option for option in options if os.path.exists(option)), None):  # noqa: PTH110
-                yield split, absolute(found)
-
-
-def _photos_of(target: Path, split: str, listing: Listing, index: PhotoIndex) -> Iterator[Path]:
-    if target.is_dir():
-        prefix = f"{target}{os.sep}"
-        yield from (photo for photo in listing.photos if str(photo).startswith(prefix))
-        return
-    # ImageSets lines are bare names, which may have dots, or a name and a flag.
-    names = [line if index.named(line) else re.sub(r"\s+-?[01]$", "", line) for _, line in read_lines(target)]
-    yield from index.match([Sheet(target, name, split=split) for name in names], each_alone=True).sheets
-
-
-def folders_named_by(source: Path) -> list[Path]:
-    """The photo and label folders of a data.yaml given as the source, which may lie elsewhere."""
-    try:
-        settings = _data_yaml(source) if _is_yaml(source) and source.is_file() else None
-    except Fault:
-        return []  # reported with the other lists
-    folders = [target for _, target in _targets(source, settings or {}) if target.is_dir()]
-    labels = [
-        Path(*("labels" if PHOTO_FOLDER.fullmatch(part) else part for part in f.parts)) for f in folders
-    ]
-    return [folder for folder in folders + labels if folder.is_dir()]
+def _nearest(by_folder: dict[Path, ClassList], folder: Path) -> ClassList | None:
+    return next((by_folder[parent] for parent in (folder, *folder.parents) if parent in by_folder), None)

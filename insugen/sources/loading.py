@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,15 +11,18 @@ from insugen import choices, images
 from insugen.dataset import SPLITS, Dataset, Instance, Part, Photo, read_photo, split_named
 from insugen.errors import UNREADABLE, DataError, Fault, Problem, check_choice, counted, listed
 from insugen.files import absolute
-from insugen.formats import yolo
-from insugen.formats.sheets import Sheet
-from insugen.sources.listing import Listing, is_output, list_source
-from insugen.sources.lists import Lists, folders_named_by, read_lists
+from insugen.formats.base import Annotation
+from insugen.formats.registry import MAIN_NAME, READERS
+from insugen.options import Names, Renames
+from insugen.sources.classes import relabel
+from insugen.sources.competing import without_competitors, without_discarded
+from insugen.sources.folder import Folder, read_folder, set_masks_apart
+from insugen.sources.labels import LabelReader, Labels
+from insugen.sources.lists import Lists
 from insugen.sources.matching import PhotoIndex
 from insugen.sources.pairs import read_pairs
 from insugen.sources.provenance import Provenance, find_provenance
 from insugen.sources.repair import instances_of
-from insugen.sources.survey import Labels, survey
 
 
 def load(
@@ -28,34 +32,36 @@ def load(
     from_format: str | None = None,
     unlabelled: str | None = None,
     skip_bad: bool = False,
+    rename: Renames = (),
+    drop: Names = (),
+    class_order: Names = (),
     jobs: int | None = None,
 ) -> Dataset:
     """Read a dataset's labels and its photos' sizes. The format and the layout are found from the files.
 
     Args:
-        source: a folder or a label file.
+        source: a folder, a label file or a data.yaml.
         images: the photos' folder, where it is not in or beside `source`.
         from_format: the label format, where the folder holds more than one.
         unlabelled: "background" keeps photos that have no label file, "skip" leaves them out.
         skip_bad: leave out photos whose labels have faults, instead of raising.
+        rename: new names by old ones. Several classes may become one.
+        drop: the classes whose objects are left out.
+        class_order: fixes the class numbers. It may name a class that the source lacks.
         jobs: workers for reading magenta pairs; all cores by default.
 
     Raises:
         DataError: with every label fault in its `problems`.
     """
     dataset = scan(source, images=images, from_format=from_format, unlabelled=unlabelled, jobs=jobs)
-    faults = [p for p in dataset.problems if p.severity == "error" and p.kind != UNREADABLE]
+    errors = [problem for problem in dataset.problems if problem.severity == "error"]
+    faults = [problem for problem in errors if problem.kind != UNREADABLE]
     if faults and not skip_bad:
-        raise DataError(
-            f"The labels have {counted(len(faults), 'fault')}. Mend them, or pass --skip-bad to go on "
-            "without those photos.",
-            faults,
-        )
+        remedy = "Mend them, or pass --skip-bad to go on without those photos."
+        raise DataError(f"The labels have {counted(len(faults), 'fault')}. {remedy}", faults)
     if not dataset.photos:
-        raise DataError(
-            f"No usable photo is left in {source}.", [p for p in dataset.problems if p.severity == "error"]
-        )
-    return dataset
+        raise DataError(f"No usable photo is left in {source}.", errors)
+    return relabel(dataset, rename, drop, class_order)
 
 
 def scan(
@@ -70,202 +76,271 @@ def scan(
     check_choice("from", from_format, choices.READ_FORMATS)
     check_choice("unlabelled", unlabelled, choices.UNLABELLED)
     path = absolute(source)
-    listing = list_source(path, absolute(images) if images else None, folders_named_by(path))
-    provenance = find_provenance(listing.root)
-    whole, listing = listing, _undrawn(listing, provenance)
-    index = PhotoIndex(listing)
-    labels = survey(listing, index, from_format)
-    if labels is None:
-        pairs = read_pairs(whole, jobs, insist=bool(from_format)) if from_format in (None, "pairs") else None
-        if pairs is None:
-            raise DataError(_no_labels(source, listing, from_format))
-        if provenance:
-            pairs = replace(pairs, photos=tuple(map(provenance.recognise, pairs.photos)))
-        return _described(replace(pairs, pair_options={"polygon": "hull"}), whole, provenance)
-    lists = read_lists(listing, index, path)
-    if unlabelled is None:
-        conventional = labels.format == "yolo" and lists.has_data_yaml and path.suffix.lower() != ".txt"
-        unlabelled = "background" if conventional else "skip"
-    dataset = _assemble(listing, labels, lists, provenance, unlabelled == "background")
-    return _described(dataset, listing, provenance)
-
-
-def _described(dataset: Dataset, listing: Listing, provenance: Provenance | None) -> Dataset:
-    stated = {photo.split for photo in dataset.photos}
-    dataset = replace(
+    folder = read_folder(path, absolute(images) if images else None)
+    pictures, provenance = folder.photos + folder.masks, find_provenance(folder.root)
+    if provenance:
+        folder.photos = provenance.photos_among(folder.photos)
+    labels, lists = _labels(folder, from_format, provenance) if from_format != "pairs" else (None, None)
+    if labels and lists:
+        if labels.format not in ("yolo", "dota") or path.suffix.lower() == ".txt":
+            lists.declared.clear()  # data.yaml speaks only of text labels
+        dataset = _assemble(folder, labels, lists, unlabelled)
+        dataset = provenance.restore(dataset) if provenance else dataset
+    elif from_format in (None, "pairs") and (
+        pairs := read_pairs(folder.root, pictures, jobs, bool(from_format))
+    ):
+        dataset = provenance.recognise(pairs) if provenance else pairs
+    else:
+        wanted = from_format or f"any format that insugen reads ({', '.join(choices.READ_FORMATS)})"
+        raise DataError(
+            f"{source} has {counted(len(pictures), 'photo')}, but no labels in {wanted}.", folder.problems
+        )
+    stated = {*dataset.stated_splits, *(photo.split for photo in dataset.photos)}
+    return replace(
         dataset,
-        inputs=tuple(dict.fromkeys([*listing.labels, *listing.lists])),
         stated_splits=tuple(split for split in SPLITS if split in stated),
+        problems=(*dataset.problems, *unreviewed_warning(dataset.photos)),
     )
-    return provenance.describe(dataset) if provenance else dataset
 
 
 def load_photos(source: str | Path) -> Dataset:
     """A photo, or all those in a folder, whatever labels they have."""
     path = absolute(source)
     one = path.is_file() and path.suffix.lower() in images.SUFFIXES
-    listing = Listing(path.parent, [path], [], []) if one else list_source(path, None, [])
-    provenance = find_provenance(listing.root)
-    read = [_photo(file, "whole", [], listing, Lists()) for file in _undrawn(listing, provenance).photos]
-    photos = [provenance.restore(photo) if provenance else photo for photo, _ in read if photo]
-    problems = tuple(problem for _, found in read for problem in found)
+    folder = Folder(path.parent, [path]) if one else read_folder(path)
+    provenance = find_provenance(folder.root)
+    for mask in folder.masks:
+        folder.unused(mask, "by its name it is a mask of another photo")
+    files = provenance.photos_among(folder.photos) if provenance and not one else folder.photos
+    photos = [photo for file in files if (photo := _photo(file, "whole", [], folder))]
     if not photos:
-        raise DataError(f"{source} has no photo that can be read.", problems)
+        raise DataError(f"{source} has no photo that can be read.", folder.problems)
+    photos = sorted(
+        (replace(p, split=_folder_split(p.source, False)) for p in photos), key=lambda p: p.source
+    )
+    problems = tuple(problem for problem in folder.problems if problem.kind != "list fault")
+    dataset = Dataset(folder.root, "photos", (), tuple(photos), problems)
+    return replace(dataset, photos=tuple(map(provenance.identify, photos))) if provenance else dataset
+
+
+def unreviewed_warning(photos: Sequence[Photo]) -> list[Problem]:
+    guessed = [photo.source for photo in photos if photo.unreviewed]
+    if not guessed:
+        return []
+    share = f"{len(guessed):,} of {counted(len(photos), 'photo')}"
+    cause = f"the labels of {share} are a model's unreviewed predictions"
+    remedy = "Check them with `insugen review` before you train on them."
+    return [Problem("warning", "unreviewed predictions", guessed[0], cause, remedy)]
+
+
+def _labels(
+    folder: Folder, from_format: str | None, provenance: Provenance | None
+) -> tuple[Labels | None, Lists]:
+    """Masks are slow to read, so they are tried only where there are no other labels."""
+    wanted = MAIN_NAME.get(from_format or "")
+    beside_yaml = any(one.classes.file.parent == folder.root for one in folder.data_yamls)
+    declared = MAIN_NAME.get(provenance.format) if provenance else "yolo" if beside_yaml else None
+    index = PhotoIndex(folder.root, folder.photos)
+    lists = Lists(folder, index)
+    reader = LabelReader(folder, index, lists)
+    labels = reader.read(folder.labels, wanted, declared)
+    if labels and labels.by_photo and folder.masks and not wanted:
+        reader.name_other(labels, "masks", folder.masks)
+    if labels is None and wanted in (None, "masks"):
+        if not folder.masks:  # such as a.png beside a.jpg
+            set_masks_apart(folder, [photo for photo in folder.photos if photo.suffix.lower() == ".png"])
+        if folder.masks:
+            labels = LabelReader(folder, PhotoIndex(folder.root, folder.photos), lists).read(
+                folder.masks, "masks", None
+            )
+    return labels, lists
+
+
+def _assemble(folder: Folder, labels: Labels, lists: Lists, unlabelled: str | None) -> Dataset:
+    matched = {id(one) for annotations in labels.by_photo.values() for one in annotations}
+    absent = [one for one in labels.annotations if one.photo and id(one) not in matched]
+    whole_files = [one for one in labels.annotations if not one.photo]
+    folder.problems += [
+        f.problem("label fault", folder.name(one.file)) for one in whole_files for f in one.faults
+    ]
+    candidates = without_discarded(_within_declared(folder, labels, lists), folder, lists.declared)
+    READERS[labels.format].finish([one for annotations in candidates.values() for one in annotations])
+    by_photo = without_competitors(candidates, folder)
+    embedded = {one.file: [one] for one in absent if one.embeds_photo}
+    if not by_photo and not embedded and not any(problem.severity == "error" for problem in folder.problems):
+        raise DataError(
+            f"The labels in {folder.root} name {counted(len(absent), 'photo')}, but none was found "
+            f"({listed(one.photo for one in absent)}). Pass --images with the photos' folder.",
+            folder.problems,
+        )
+    used = [one for annotations in (by_photo | embedded).values() for one in annotations]
+    files = {one.file for one in used}
+    passed_over = {one.file for one in labels.annotations if id(one) in matched} - files
+    for one in absent:
+        if not one.embeds_photo and one.file not in passed_over:
+            folder.warn(
+                "absent photo", one.file, f"no photo goes with {one.photo}", "Add it, or pass --images."
+            )
+    _note_values_left_out(folder, used)
+    by_photo |= {photo: [] for photo in _backgrounds(folder, labels, lists, by_photo, unlabelled)}
+
+    # Where one folder is for training, names such as testA or towers_val mean splits too.
+    loosely = "train" in {_folder_split(folder.name(photo), True) for photo in by_photo}
+    photos = []
+    for path, own in (by_photo | embedded).items():
+        if photo := _photo(path, "embedded" if path in embedded else "whole", own, folder):
+            photos.append(
+                replace(photo, split=_split(photo, candidates.get(path, own), folder, lists, loosely))
+            )
+    stating = [
+        one for one in whole_files if one.file in files or READERS[labels.format].file_per_photo
+    ] + used
+    ids: dict[str, set[str]] = defaultdict(set)
+    for key, name in (item for one in stating if labels.format == "coco" for item in one.classes.items()):
+        ids[key].add(name)
+    found = sorted({instance.label for photo in photos for instance in photo.instances})
     return Dataset(
-        listing.root, "photos", (), tuple(sorted(photos, key=lambda photo: photo.source)), problems
+        root=folder.root,
+        format=next((one.flavour for one in used if one.flavour), labels.format),
+        classes=tuple(dict.fromkeys([*_class_order(stating, lists), *found])),
+        photos=tuple(sorted(photos, key=lambda photo: photo.source)),
+        problems=tuple(sorted(folder.problems, key=lambda problem: problem.file)),
+        inputs=tuple(
+            {*folder.labels, *folder.masks, *lists.files, *(one.classes.file for one in folder.data_yamls)}
+        ),
+        category_ids={key: names.pop() for key, names in ids.items() if len(names) == 1},
     )
 
 
-def _undrawn(listing: Listing, provenance: Provenance | None) -> Listing:
-    """Without the pictures that insugen has drawn magenta on."""
-    if provenance is None:
-        return listing
-    drawn = {
-        file.rpartition("/")[0]
-        for record in provenance.records.values()
-        for file in (record.target, record.generated)
-        if file
+def _within_declared(folder: Folder, labels: Labels, lists: Lists) -> dict[Path, list[Annotation]]:
+    """Leaves out the pictures beside a data.yaml that are in none of its splits."""
+    if not lists.declared:
+        return labels.by_photo
+    governing = {one.classes.file.parent: one for one in reversed(folder.data_yamls) if one.targets}
+    outside = set()
+    for photo in set(folder.photos) - lists.declared:
+        data_yaml = next((governing[parent] for parent in photo.parents if parent in governing), None)
+        # Older Roboflow exports have a labelled test folder that their data.yaml does not mention.
+        split = _folder_split(folder.name(photo), False) if photo in labels.by_photo else None
+        if data_yaml and (split is None or split in dict(data_yaml.targets)):
+            outside.add(photo)
+            folder.unused(
+                photo, f"it is in none of the splits that {folder.name(data_yaml.classes.file)} lists"
+            )
+    folder.photos = [photo for photo in folder.photos if photo not in outside]
+    return {photo: annotations for photo, annotations in labels.by_photo.items() if photo not in outside}
+
+
+def _backgrounds(
+    folder: Folder,
+    labels: Labels,
+    lists: Lists,
+    labelled: dict[Path, list[Annotation]],
+    unlabelled: str | None,
+) -> list[Path]:
+    """The photos without a label file that are kept. The others are named."""
+    # Under a data.yaml no file means no objects, unless a whole split was never labelled.
+    by_convention = unlabelled is None and labels.format == "yolo" and bool(folder.data_yamls)
+    splits = {split for photo in labelled if by_convention for split in lists.splits.get(photo, ())}
+    folders = {
+        photo.parent for photo in labelled if by_convention and not any(y.targets for y in folder.data_yamls)
     }
-    return replace(listing, photos=[photo for photo in listing.photos if photo.parent.name not in drawn])
-
-
-def _no_labels(source: str | Path, listing: Listing, wanted: str | None) -> str:
-    if outputs := [folder.name for folder in sorted(listing.root.iterdir()) if is_output(folder)]:
-        return f"{source} has no labels but insugen's own outputs ({listed(outputs)}). Name one of those."
-    wanted = wanted or f"any format that insugen reads ({', '.join(choices.READ_FORMATS)})"
-    return f"{source} has {counted(len(listing.photos), 'photo')}, but no labels in {wanted}."
-
-
-def _assemble(
-    listing: Listing, labels: Labels, lists: Lists, provenance: Provenance | None, backgrounds: bool
-) -> Dataset:
-    problems = [*labels.problems, *lists.problems]
-    sheets = dict(labels.matches.sheets)
-    embedded = {sheet.file: [sheet] for sheet in labels.matches.absent if sheet.embeds_photo}
-    absent = [sheet for sheet in labels.matches.absent if not sheet.embeds_photo]
-    if not sheets and not embedded and not any(problem.severity == "error" for problem in problems):
-        raise DataError(
-            f"The labels in {listing.root} name {counted(len(absent), 'photo')}, but none was found "
-            f"({listed(sheet.photo for sheet in absent)}). Pass --images with the photos' folder."
-        )
-    problems += [
-        Problem(
-            "warning",
-            "absent photo",
-            listing.name(s.file),
-            f"no photo goes with {s.photo}",
-            "Add it, or pass --images.",
-        )
-        for s in absent
-    ]
-    classes = _class_order(labels, lists, listing)
-    for path in listing.photos:
-        if path in sheets:
+    kept = []
+    for photo in folder.photos:
+        if photo in labelled:
             continue
-        if other := labels.labelled_otherwise.get(path):
-            cause, remedy = f"left out: it has only {other} labels", f"Save its labels as {labels.format}."
-        elif backgrounds:
-            sheets[path] = []
+        if other := labels.labelled_otherwise.get(photo):
+            cause, remedy = f"it has only {other} labels", "Join both with `insugen merge`."
+        elif (
+            unlabelled == "background"
+            or photo.parent in folders
+            or (photo in lists.declared and splits & lists.splits[photo].keys())
+        ):
+            kept.append(photo)
             continue
         else:
-            cause, remedy = "left out: it has no labels", "Label it, or pass --unlabelled background."
-        problems.append(Problem("warning", "unlabelled photo", listing.name(path), cause, remedy))
-
-    photos = []
-    for path, own in (sheets | embedded).items():
-        photo, found = _photo(path, "embedded" if path in embedded else "whole", own, listing, lists)
-        problems += found
-        if photo:
-            photos.append(provenance.restore(photo) if provenance else photo)
-    used = sorted({instance.label for photo in photos for instance in photo.instances})
-    if provenance:
-        classes = [*provenance.classes, *map(provenance.class_name, classes)]
-    return Dataset(
-        root=listing.root,
-        format=_format_name(labels, provenance),
-        classes=tuple(dict.fromkeys([*classes, *used])),
-        photos=tuple(sorted(photos, key=lambda photo: photo.source)),
-        problems=tuple(sorted(problems, key=lambda problem: problem.file)),
-    )
+            cause, remedy = "it has no labels", "Label it, or pass --unlabelled background."
+        folder.warn("unlabelled photo", photo, f"left out: {cause}", remedy)
+    return kept
 
 
-def _format_name(labels: Labels, provenance: Provenance | None) -> str:
-    if labels.format == "yolo":
-        return (
-            provenance.format if provenance and "yolo" in provenance.format else yolo.flavour(labels.sheets)
-        )
-    return next((sheet.flavour for sheet in labels.sheets if sheet.flavour), labels.format)
+def _note_values_left_out(folder: Folder, annotations: Sequence[Annotation]) -> None:
+    for note in dict.fromkeys(one.note for one in annotations if one.note):
+        files = [one.file for one in annotations if one.note == note]
+        folder.warn("values left out", files[0], f"{note} ({counted(len(files), 'file')})")
 
 
-def _class_order(labels: Labels, lists: Lists, listing: Listing) -> list[str]:
-    """The source's own order. YOLO's class numbers get their names here."""
-    by_folder: dict[Path, list[Sheet]] = defaultdict(list)
-    for sheet in labels.sheets:
-        by_folder[sheet.file.parent].append(sheet)
-    order = list(labels.classes)
-    for folder, sheets in by_folder.items():
-        file, names = lists.classes_for(folder) or (None, [])
-        if labels.format == "yolo":
-            names = _name_numbers(sheets, names, listing.name(file) if file else None)
-        elif labels.classes or (file and file.name.lower() == "labels.txt"):
-            continue  # LabelMe's labels.txt starts with pseudo-classes
-        order += names
-    return order
+def _class_order(annotations: Sequence[Annotation], lists: Lists) -> list[str]:
+    """The label files' own, or else that of the class lists beside them."""
+    if own := {id(one.classes): one.classes for one in annotations if one.classes}:
+        return [name for classes in own.values() for name in classes.values()]
+    found = filter(None, map(lists.classes_for, dict.fromkeys(one.file.parent for one in annotations)))
+    # LabelMe's labels.txt and CVAT's labelmap.txt start with classes that no object has.
+    return [name for one in found if not one.file.name.lower().startswith("label") for name in one.names]
 
 
-def _name_numbers(sheets: list[Sheet], names: list[str], list_name: str | None) -> list[str]:
-    if list_name is None:
-        highest = max((int(shape.label) for sheet in sheets for shape in sheet.shapes), default=-1)
-        return [str(number) for number in range(highest + 1)]
-    for sheet in sheets:
-        for shape in sheet.shapes:
-            if int(shape.label) < len(names):
-                shape.label = names[int(shape.label)]
-            else:
-                cause = f"class {shape.label} is past the end of {list_name}, which names {len(names)}"
-                sheet.faults.append(
-                    Fault(cause, "Classes count from 0; correct the row or the list.", shape.place)
-                )
-    return names
-
-
-def _photo(
-    path: Path, part: Part, sheets: list[Sheet], listing: Listing, lists: Lists
-) -> tuple[Photo | None, list[Problem]]:
-    name = listing.name(path)
+def _photo(path: Path, part: Part, annotations: Sequence[Annotation], folder: Folder) -> Photo | None:
+    name = folder.name(path)
     try:
         header = images.read_header(path if part == "whole" else read_photo(path, part))
     except Fault as fault:
-        return None, [fault.problem(UNREADABLE, name)]
+        folder.problems.append(fault.problem(UNREADABLE, name))
+        return None
     instances: list[Instance] = []
     problems: list[Problem] = []
-    for sheet in sheets:
-        file = listing.name(sheet.file)
-        found, noted = instances_of(replace(sheet, photo=path.name), header, file)
-        new = [instance for instance in found if not any(_same(instance, other) for other in instances)]
+    for annotation in annotations:
+        file, annotation.photo = folder.name(annotation.file), path.name
+        found, noted = instances_of(annotation, header, file)
+        earlier = set(map(_rounded, instances))
+        new = [instance for instance in found if not earlier or _rounded(instance) not in earlier]
         if len(new) < len(found):
             noted.append(
                 Problem("repaired", "repeated objects", file, f"another file has the same objects of {name}")
             )
         instances += new
         problems += noted
+    folder.problems += problems
     if any(problem.severity == "error" for problem in problems):
-        return None, problems
-    folders = [
-        *name.split("/")[-2::-1],
-        *(f for s in sheets for f in listing.name(s.file).split("/")[-2::-1]),
-    ]
-    splits = [*(sheet.split for sheet in sheets), lists.splits.get(path), *map(split_named, folders)]
-    split = next(filter(None, splits), None)
-    files = tuple(sheet.file for sheet in sheets)
-    photo = Photo(
-        path, name, header.size, tuple(instances), split, header.lossless, part=part, label_files=files
+        return None
+    return Photo(
+        path,
+        name,
+        header.size,
+        tuple(instances),
+        lossless=header.lossless,
+        part=part,
+        label_files=tuple(one.file for one in annotations),
+        image_id=next((one.image_id for one in annotations), None),
     )
-    return photo, problems
 
 
-def _same(first: Instance, second: Instance) -> bool:
-    return (
-        first.label == second.label
-        and max(abs(a - b) for a, b in zip(first.box, second.box, strict=True)) <= 1
+def _rounded(instance: Instance) -> tuple[object, ...]:
+    return instance.label, *map(round, instance.box)
+
+
+def _folder_split(name: str, loosely: bool) -> str | None:
+    return next(filter(None, (split_named(part, loosely) for part in name.split("/")[-2::-1])), None)
+
+
+def _split(
+    photo: Photo, annotations: Sequence[Annotation], folder: Folder, lists: Lists, loosely: bool
+) -> str | None:
+    """By the label files, the lists, then the folders. A photo in two splits counts as seen in training."""
+    stated = {one.split: one.file for one in annotations if one.split} or dict(
+        lists.splits.get(photo.path, {})
     )
+    if (trainval := stated.pop("trainval", None)) and "val" not in stated:
+        stated.setdefault("train", trainval)
+    if not stated:
+        names = photo.source, *map(folder.name, photo.label_files)
+        return next(filter(None, (_folder_split(name, loosely) for name in names)), None)
+    split = min(stated, key=SPLITS.index)
+    if len(stated) > 1:
+        where = " and ".join(folder.name(stated[name]) for name in SPLITS if name in stated)
+        folder.warn(
+            "photo in two splits",
+            photo.path,
+            f"it is in both {where}, and goes to {split}",
+            "Take it out of one.",
+        )
+    return split

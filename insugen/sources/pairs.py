@@ -16,7 +16,7 @@ from insugen.errors import UNREADABLE, Fault, Problem
 from insugen.images import Pixels
 from insugen.outlines.magenta_reading import read_polygons, strokes
 from insugen.parallel import parallel_map
-from insugen.sources.listing import Listing
+from insugen.sources.folder import relative_name
 from insugen.sources.matching import fold
 
 CLASS = "insulator"
@@ -31,6 +31,7 @@ class _Pair:
     size: tuple[int, int] = (0, 0)
     lossless: tuple[bool, ...] = ()
     instances: tuple[Instance, ...] = ()
+    same_view: bool = False
     problem: Problem | None = None
 
     @property
@@ -38,38 +39,40 @@ class _Pair:
         return tuple(file.parent for file in self.files)
 
 
-def read_pairs(listing: Listing, jobs: int | None, insist: bool) -> Dataset | None:
+def read_pairs(root: Path, pictures: list[Path], jobs: int | None, insist: bool) -> Dataset | None:
     """None if the pictures are not pairs. Unless told to `insist`, a few of them decide that."""
-    groups = _partners(listing)
-    tried = groups if insist else groups[:: 1 + len(groups) // _TRIED_FIRST]
-    if not any(_read(files, listing).instances for files in tried):
+    groups = _partners(pictures, root)
+    tried = (
+        _read(files, root) for files in (groups if insist else groups[:: 1 + len(groups) // _TRIED_FIRST])
+    )
+    if not any(pair.instances and (pair.same_view or insist) for pair in tried):
         return None
-    found = parallel_map(lambda files: _read(files, listing), groups, jobs, chunk=4)
+    found = parallel_map(lambda files: _read(files, root), groups, jobs, chunk=4)
     pairs = list(progress.track(found, len(groups), "Reading pairs"))
     # A pair without strokes cannot tell which side is the photo, so it follows the others.
     votes = Counter[tuple[Path, ...]]()
     for pair in pairs:
         votes[pair.folders] += {0: -1, 1: 1, None: 0}[pair.drawn]
     photos = [
-        _photo(pair, int(votes[pair.folders] < 0) if pair.drawn is None else 1 - pair.drawn, listing)
+        _photo(pair, int(votes[pair.folders] < 0) if pair.drawn is None else 1 - pair.drawn, root)
         for pair in pairs
         if not pair.problem
     ]
     problems = tuple(pair.problem for pair in pairs if pair.problem)
-    return Dataset(listing.root, "pairs", (CLASS,), tuple(sorted(photos, key=lambda p: p.source)), problems)
+    photos.sort(key=lambda photo: photo.source)
+    return Dataset(root, "pairs", (CLASS,), tuple(photos), problems, pair_options={"polygon": "hull"})
 
 
-def _split(file: Path, listing: Listing) -> str | None:
-    folders = listing.name(file).split("/")[-2::-1]
-    words = (word for folder in folders for word in (re.sub("[AB]$", "", folder), *re.split("[-_]", folder)))
-    return next(filter(None, map(split_named, words)), None)
+def _split(file: Path, root: Path) -> str | None:
+    folders = relative_name(file, root).split("/")[-2::-1]
+    return next(filter(None, (split_named(folder, loosely=True) for folder in folders)), None)
 
 
-def _partners(listing: Listing) -> list[tuple[Path, ...]]:
+def _partners(pictures: list[Path], root: Path) -> list[tuple[Path, ...]]:
     """Two files of one name and split make a pair. Any other file must hold both halves."""
     named = defaultdict(list)
-    for file in listing.photos:
-        named[_split(file, listing), _SIDE_MARK.sub("", fold(file.stem))].append(file)
+    for file in pictures:
+        named[_split(file, root), _SIDE_MARK.sub("", fold(file.stem))].append(file)
     groups: list[tuple[Path, ...]] = []
     for files in named.values():
         nearby = defaultdict(list)
@@ -96,7 +99,20 @@ def _alike(first: Pixels, second: Pixels) -> bool:
     return bool(np.median(difference) < 6 or np.median(difference) < 0.5 * min(a.std(), b.std()))
 
 
-def _read(files: tuple[Path, ...], listing: Listing) -> _Pair:
+def _same_view(first: Pixels, second: Pixels, strokes: np.ndarray) -> bool:
+    """Whether their detail agrees. The halves of one wide photo share only a horizon and its colours."""
+    details = []
+    for pixels in (first, second):
+        grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY).astype(np.float32)
+        small = cv2.resize(grey, (48, 48), interpolation=cv2.INTER_AREA)
+        detail = small - cv2.GaussianBlur(small, (0, 0), 2)
+        details.append(detail - np.median(detail, axis=1, keepdims=True))
+    inked = cv2.resize((strokes > 0).astype(np.float32), (48, 48), interpolation=cv2.INTER_AREA)
+    a, b = (detail[cv2.dilate(inked, np.ones((3, 3))) == 0] for detail in details)
+    return bool(a @ b > 0.5 * np.sqrt((a @ a + a.size) * (b @ b + b.size)))
+
+
+def _read(files: tuple[Path, ...], root: Path) -> _Pair:
     sides, lossless = [], []
     for file in files:
         try:
@@ -105,8 +121,8 @@ def _read(files: tuple[Path, ...], listing: Listing) -> _Pair:
             sides.append(images.decode(data, header))
             lossless.append(header.lossless)
         except Fault as fault:
-            return _Pair(files, problem=fault.problem(UNREADABLE, listing.name(file)))
-    name = listing.name(files[-1])
+            return _Pair(files, problem=fault.problem(UNREADABLE, relative_name(file, root)))
+    name = relative_name(files[-1], root)
     if len(files) == 1:
         half = sides[0].shape[1] // 2
         sides, lossless = [sides[0][:, :half], sides[0][:, -half:]], lossless * 2
@@ -122,15 +138,24 @@ def _read(files: tuple[Path, ...], listing: Listing) -> _Pair:
         Instance(CLASS, outline.bounds, outline, "label") for outline, _ in read_polygons(masks[drawn])
     )
     size = sides[0].shape[1], sides[0].shape[0]
-    pair = _Pair(files, drawn if instances else None, size, tuple(lossless), instances)
+    pair = _Pair(
+        files,
+        drawn if instances else None,
+        size,
+        tuple(lossless),
+        instances,
+        _same_view(*sides, masks[drawn]),
+    )
     if not instances and cv2.countNonZero(masks[drawn]) > 100:
         cause, remedy = "its magenta forms no closed polygon", "Close the stroke around each string."
         return replace(pair, problem=Problem("error", "label fault", name, cause, remedy))
     return pair
 
 
-def _photo(pair: _Pair, plain: int, listing: Listing) -> Photo:
+def _photo(pair: _Pair, plain: int, root: Path) -> Photo:
     file = pair.files[plain % len(pair.files)]
     part: Part = "whole" if len(pair.files) == 2 else "right" if plain else "left"
-    split = _split(file, listing)
-    return Photo(file, listing.name(file), pair.size, pair.instances, split, pair.lossless[plain], part=part)
+    split = _split(file, root)
+    return Photo(
+        file, relative_name(file, root), pair.size, pair.instances, split, pair.lossless[plain], part=part
+    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,12 @@ import numpy as np
 import shapely
 
 from insugen import geometry, limits
-from insugen.dataset import SPLITS, Dataset, Instance, Photo, SweepView
+from insugen.dataset import Dataset, Instance, Photo, SweepView
 from insugen.errors import DataError, Fault
-from insugen.formats import dota, yolo
-from insugen.formats.sheets import expecting_structure
-from insugen.geometry import Outline, Size
+from insugen.formats.base import class_name
+from insugen.formats.registry import MAIN_NAME, WRITERS
+from insugen.formats.writing import Writer
+from insugen.geometry import Box, Outline, Size
 from insugen.manifest import (
     FORMAT_VERSION,
     MANIFEST_FILE,
@@ -24,110 +26,143 @@ from insugen.manifest import (
     InstanceRecord,
     read_records,
 )
-from insugen.textfiles import read_bytes, read_json
+from insugen.sources.decisions import Decisions, read_decisions
+from insugen.textfiles import expecting_structure, read_bytes, read_json
 
 _UNTOUCHED = 0.05  # pixels: more than a label format's rounding, less than any edit
+_CROPS = "crops"  # the folder of `predict`'s findings
 
 
 @dataclass(frozen=True)
 class Provenance:
+    folder: Path
+    command: str
     format: str
     classes: list[str]
-    records: dict[Path, ImageRecord]  # by image
     options: dict[str, Any]
     tile: float | None
+    records: dict[Path, ImageRecord]  # by image
+    decisions: Decisions
 
-    def describe(self, dataset: Dataset) -> Dataset:
-        stated = {record.split for record in self.records.values()}
+    @property
+    def _writer(self) -> Writer:
+        return WRITERS.get(self.format, WRITERS["coco"])  # which pairs have beside them
+
+    def photos_among(self, pictures: Iterable[Path]) -> list[Path]:
+        """Without those that insugen has drawn magenta on, or cut from its photos."""
+        drawn = {
+            file.rpartition("/")[0] for r in self.records.values() for file in (r.target, r.generated) if file
+        }
+        made = {self.folder / name for name in (*drawn, _CROPS)}
+        return [one for one in pictures if one in self.records or made.isdisjoint(one.parents)]
+
+    def identify(self, photo: Photo) -> Photo:
+        """The photo with all that is known of it but its labels."""
+        if (record := self.records.get(photo.path)) is None:
+            return photo
+        whole_pair = self.format == "pix2pix" and photo.part == "whole"
+        return replace(
+            photo,
+            size=(photo.size[0] // 2, photo.size[1]) if whole_pair else photo.size,
+            part="left" if whole_pair else photo.part,
+            split=photo.split or record.split,
+            identity=record.photo,
+            group=record.group,
+            augmented=record.variant not in ("original", "render") or record.angle is not None,
+            reviewed=record.reviewed,
+            made_from=record.source,
+            variant=record.variant,
+            sweep=_sweep_view(record),
+        )
+
+    def restore(self, dataset: Dataset) -> Dataset:
+        """With all that the format could not hold, of each label that nobody has edited."""
+        names = {self._writer.spelling(name): name for name in self.classes}
+        photos = [self._restored(photo, names) for photo in dataset.photos]
+        stated = [names.get(name, name) for name in dataset.classes]
+        # Labels that were read without their class list come in the alphabet's order.
+        order = [*self.classes, *stated] if set(stated) < set(self.classes) else stated
+        used = (instance.label for photo in photos for instance in photo.instances)
+        same_format = MAIN_NAME.get(self.format) == MAIN_NAME.get(dataset.format)
+        return replace(
+            self._described(dataset, photos),
+            format=self.format if same_format else dataset.format,
+            classes=tuple(dict.fromkeys([*order, *self.decisions.classes, *used])),
+        )
+
+    def recognise(self, pairs: Dataset) -> Dataset:
+        """For polygons read from pairs' pixels: each takes the origin of the one that was drawn there."""
+
+        def marked(read: Instance, photo: Photo) -> Instance:
+            record = self.records.get(photo.path)
+            drawn = [entry.instance() for entry in record.instances] if record else []
+            best = max(drawn, key=lambda other: geometry.iou(read.polygon, other.polygon), default=read)
+            same = geometry.iou(read.polygon, best.polygon) > 0.5
+            return (
+                replace(read, origin=best.origin, confidence=best.confidence, score=best.score)
+                if same
+                else read
+            )
+
+        photos = [replace(p, instances=tuple(marked(i, p) for i in p.instances)) for p in pairs.photos]
+        return self._described(pairs, list(map(self.identify, photos)))
+
+    def _described(self, dataset: Dataset, photos: list[Photo]) -> Dataset:
         return replace(
             dataset,
-            stated_splits=tuple(split for split in SPLITS if split in stated),
+            photos=tuple(photos),
+            inputs=(*dataset.inputs, self.folder / RUN_FILE, self.folder / MANIFEST_FILE),
+            stated_splits=tuple({record.split for record in self.records.values()}),
             pair_options=self.options if self.format.startswith("pix2pix") else dataset.pair_options,
             tile=self.tile,
         )
 
-    def class_name(self, label: str) -> str:
-        """With the spaces that DOTA could not hold."""
-        names = {dota.column_name(name): name for name in self.classes} if self.format == "dota" else {}
-        return names.get(label, label)
-
-    def restore(self, photo: Photo) -> Photo:
-        """The photo with its identity, and with all that is known of each label that nobody has edited."""
-        record = self.records.get(photo.path)
-        if record is None:
+    def _restored(self, photo: Photo, names: dict[str, str]) -> Photo:
+        if (record := self.records.get(photo.path)) is None:
             return photo
         try:
             with expecting_structure():
-                unmatched = list(record.instances)
-                instances = tuple(
-                    self._instance(instance, unmatched, photo.size) for instance in photo.instances
-                )
-                photo = replace(
-                    photo,
-                    instances=instances,
-                    identity=str(record.photo),
-                    group=str(record.group),
-                    augmented=record.variant not in ("original", "render") or record.angle is not None,
-                    reviewed=record.reviewed,
-                    made_from=record.source,
-                    variant=record.variant,
-                    sweep=_sweep_view(record),
-                )
+                entries = list(record.instances)
+                instances = [
+                    self._instance(i, names.get(i.label, i.label), entries, photo.size)
+                    for i in photo.instances
+                ]
         except (Fault, shapely.errors.ShapelyError) as error:
             raise DataError(f"{MANIFEST_FILE} is damaged at {record.file}: {error}") from None
-        if self.format == "pix2pix":
-            return replace(photo, size=(photo.size[0] // 2, photo.size[1]), part="left")
-        return photo
+        emptied = bool(record.instances) and not instances  # by a person
+        predicted = (record.predicted or self.command == "predict") and not emptied
+        photo = replace(self.identify(photo), instances=tuple(instances), predicted=predicted)
+        return self.decisions.catch_up(photo, record)
 
-    def recognise(self, photo: Photo) -> Photo:
-        """For polygons read from a pair's pixels: each takes the origin of the one that was drawn there."""
-        if (record := self.records.get(photo.path)) is None:
-            return photo
-        known = self.restore(replace(photo, instances=()))
-        drawn = [entry.instance() for entry in record.instances]
+    def _instance(self, read: Instance, label: str, entries: list[InstanceRecord], size: Size) -> Instance:
+        """Takes its entry out of `entries`. That is the first one, unless the file was edited."""
+        writer, found = self._writer, None
+        for index, entry in enumerate(entries):
+            if self._is_as_written(read, entry, size) and (found is None or entry.label == label):
+                found = index
+                if entry.label == label:  # two objects may have one shape
+                    break
+        if found is None:
+            return replace(read, label=label, origin="label", confidence=None, score=None)
+        entry = entries.pop(found)
+        if read.outline is not None and "box" in writer.holds and not _same_box(read.box, entry.box):
+            # The box was corrected, so an outline recovered from the old one no longer holds.
+            outline = read.outline if entry.origin == "label" else None
+            return Instance(label, read.box, outline, difficult=read.difficult, crowd=read.crowd)
+        return replace(
+            entry.instance(),
+            label=label,
+            difficult=read.difficult if "difficult" in writer.holds else entry.difficult,
+            crowd=read.crowd if "iscrowd" in writer.holds else entry.crowd,
+        )
 
-        def marked(read: Instance) -> Instance:
-            best = max(drawn, key=lambda other: geometry.iou(read.polygon, other.polygon), default=read)
-            same = geometry.iou(read.polygon, best.polygon) > 0.5
-            return replace(read, origin=best.origin, confidence=best.confidence) if same else read
-
-        instances = tuple(map(marked, photo.instances))
-        return replace(known, instances=instances, size=photo.size, part=photo.part)
-
-    def _instance(self, read: Instance, entries: list[InstanceRecord], size: Size) -> Instance:
-        read = replace(read, label=self.class_name(read.label))
-        # The same class first, in case two objects have one shape.
-        for entry in sorted(entries, key=lambda entry: entry.label != read.label):
-            same_box = max(abs(a - b) for a, b in zip(read.box, entry.box, strict=True)) < _UNTOUCHED
-            if read.outline is None:
-                untouched = same_box
-            else:
-                untouched = _alike(read.outline, self._as_written(entry, size))
-                if untouched and self.format in ("coco", "pix2pix", "pix2pixhd") and not same_box:
-                    # The box was corrected, so an outline recovered from the old one no longer holds.
-                    stale = entry.origin != "label"
-                    return (
-                        replace(read, outline=None, origin="box", confidence=None, axis=None)
-                        if stale
-                        else read
-                    )
-            if untouched:
-                entries.remove(entry)
-                known = entry.instance()
-                return replace(
-                    known,
-                    label=read.label,
-                    difficult=read.difficult if self.format in _HOLD_DIFFICULT else known.difficult,
-                    crowd=read.crowd if self.format in _HOLD_CROWD else known.crowd,
-                )
-        return replace(read, origin="box" if read.outline is None else "label", confidence=None)
-
-    def _as_written(self, entry: InstanceRecord, size: Size) -> Outline:
-        if self.format == "yolo-obb":
-            return shapely.Polygon(yolo.oriented_points(entry, size))
-        if self.format == "dota":
-            return geometry.clip(shapely.Polygon(entry.rectangle), geometry.frame(size))
-        return geometry.from_rings(entry.boundaries if self.format != "coco" else entry.outline)
+    def _is_as_written(self, read: Instance, entry: InstanceRecord, size: Size) -> bool:
+        if read.outline is None and _same_box(read.box, entry.box):
+            return True
+        if min(read.box[2], entry.box[2]) + 1 < max(read.box[0], entry.box[0]):
+            return False
+        written = self._writer.shape(entry, size)
+        return _same_box(read.box, written.bounds) if read.outline is None else _alike(read.outline, written)
 
 
 def _sweep_view(record: ImageRecord) -> SweepView | None:
@@ -148,8 +183,8 @@ def _tile(run: dict[str, Any]) -> float | None:
     return float(np.mean(size)) if isinstance(size, list) else size
 
 
-_HOLD_DIFFICULT = ("coco", "voc", "dota", "labelme")
-_HOLD_CROWD = ("coco", "labelme")
+def _same_box(first: Box, second: Box) -> bool:
+    return all(abs(a - b) < _UNTOUCHED for a, b in zip(first, second, strict=True))
 
 
 def _alike(read: Outline, written: Outline) -> bool:
@@ -187,9 +222,12 @@ def _read(folder: Path, run: dict[str, Any]) -> Provenance | None:
             read_bytes(folder / MANIFEST_FILE, 8 * limits.LABEL_FILE_BYTES).removeprefix(b"\xef\xbb\xbf")
         )
         return Provenance(
+            folder,
+            run["command"],
             run["format"],
-            list(map(str, run["classes"])),
-            {folder / r.file: r for r in found},
+            list(map(class_name, run["classes"])),
             dict(run["options"]),
             _tile(run),
+            {folder / record.file: record for record in found},
+            read_decisions(folder),
         )

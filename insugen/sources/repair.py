@@ -8,51 +8,50 @@ import shapely
 from insugen import geometry
 from insugen.dataset import Instance
 from insugen.errors import Fault, Problem, Severity
-from insugen.formats.sheets import Shape, Sheet
+from insugen.formats.base import Annotation, Shape
 from insugen.geometry import Box, Outline, Points, Size
 from insugen.images import Header
 
 _ROUNDING = 0.05  # pixels: an overshoot this small is not worth a note
 
 
-def instances_of(sheet: Sheet, header: Header, file: str) -> tuple[list[Instance], list[Problem]]:
-    """The sheet's objects, and what was wrong with them."""
-    problems = [fault.problem("label fault", file) for fault in sheet.faults]
+def instances_of(annotation: Annotation, header: Header, file: str) -> tuple[list[Instance], list[Problem]]:
+    """The annotation's objects, and what was wrong with them."""
+    problems = [fault.problem("label fault", file) for fault in annotation.faults]
     problems += [
-        Problem("warning", "shape left out", file, cause, "", place) for place, cause in sheet.left_out
+        Problem("warning", "shape left out", file, cause, "", place) for place, cause in annotation.left_out
     ]
     try:
-        _check_frame(sheet, header)
+        _check_frame(annotation, header)
     except Fault as fault:
         return [], [*problems, fault.problem("label fault", file)]
     instances = []
-    for shape in sheet.shapes:
-        mender = _Mender(file, shape.place, header.size, header.size if sheet.relative else (1, 1))
-        if instance := mender.instance(shape):
+    for shape in annotation.shapes:
+        repair = _Repair(file, shape.place, header.size, header.size if annotation.relative else (1, 1))
+        if instance := repair.instance(shape):
             instances.append(instance)
-        problems += mender.problems
+        problems += repair.problems
     return instances, problems
 
 
-def _check_frame(sheet: Sheet, header: Header) -> None:
+def _check_frame(annotation: Annotation, header: Header) -> None:
     width, height = header.size
     turned = header.orientation > 4
     stored = Fault(
-        f"the labels fit only the stored {height}x{width} frame of {sheet.photo}, but its EXIF orientation "
-        f"{header.orientation} shows it as {width}x{height}",
+        f"the labels fit only the stored {height}x{width} frame of {annotation.photo}, "
+        f"but its EXIF orientation {header.orientation} shows it as {width}x{height}",
         "Label the upright picture, or remove the orientation tag from the photo.",
     )
-    if sheet.size and sheet.size != header.size:
-        if turned and sheet.size == (height, width):
+    if annotation.size and annotation.size != header.size:
+        if turned and annotation.size == (height, width):
             raise stored
         raise Fault(
-            f"the labels of {sheet.photo} are for a {sheet.size[0]}x{sheet.size[1]} picture, "
+            f"the labels of {annotation.photo} are for a {annotation.size[0]}x{annotation.size[1]} picture, "
             f"but it is {width}x{height}",
             "Use the photo that was labelled, or scale the labels with it.",
         )
-    if turned and not sheet.relative:
-        boxes = [shape.box for shape in sheet.shapes if shape.box]
-        boxes += [geometry.bounds(part) for shape in sheet.shapes for part in shape.parts if len(part)]
+    if turned and not annotation.relative:
+        boxes = [shape.bounds for shape in annotation.shapes]
         fits_upright, fits_stored = (
             all(geometry.is_inside(box, size, slack=0.02 * max(size)) for box in boxes)
             for size in ((width, height), (height, width))
@@ -61,7 +60,7 @@ def _check_frame(sheet: Sheet, header: Header) -> None:
             raise stored
 
 
-class _Mender:
+class _Repair:
     def __init__(self, file: str, place: str, size: Size, unit: Size) -> None:
         self.problems: list[Problem] = []
         self._file, self._place, self._size, self._unit = file, place, size, unit
@@ -87,16 +86,17 @@ class _Mender:
             return None
         if overshoots:
             self._note("repaired", "cut to the frame", "the object reached past the picture's edge")
-        boxed = outline is None or shape.origin == "box"
         return Instance(
             label=shape.label,
             box=box,
-            outline=None if boxed else outline,
-            origin="box" if boxed else shape.origin,
+            outline=None if shape.origin == "box" else outline,
+            origin=shape.origin,
             confidence=shape.confidence,
-            axis=None if boxed else axis,
+            axis=None if shape.origin == "box" else axis,
             difficult=shape.difficult,
             crowd=shape.crowd,
+            score=shape.score,
+            reviewed=shape.reviewed,
         )
 
     def _box(self, box: Box | None) -> Box | None:

@@ -1,0 +1,150 @@
+"""Read every possible label file once, and choose the one format to use."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from insugen import limits
+from insugen.errors import Fault, counted
+from insugen.formats.base import Annotation, Reader
+from insugen.formats.registry import READERS
+from insugen.manifest import RUN_FILE
+from insugen.sources.competing import looks_discarded
+from insugen.sources.folder import Folder
+from insugen.sources.lists import Lists
+from insugen.sources.matching import PhotoIndex
+from insugen.textfiles import expecting_structure, read_bytes
+
+_LABEL_WORDS = re.compile(rb'annotations?["\'>]|"(images|shapes|categories)"\s*:\s*\[')
+_LABEL_NAME = re.compile(r"annot|instance|label|coco", re.IGNORECASE)
+_DESCRIPTIONS = (RUN_FILE, "notes.json")  # of an export: insugen's, and Label Studio's
+_USUAL = ("voc", "yolo", "labelme")  # for each suffix, where no file is whole enough to show its format
+
+
+@dataclass
+class Labels:
+    """All that one format's files say."""
+
+    format: str
+    annotations: list[Annotation]
+    by_photo: dict[Path, list[Annotation]]
+    labelled_otherwise: dict[Path, str] = field(default_factory=dict)  # the photos of other formats
+
+
+class LabelReader:
+    def __init__(self, folder: Folder, index: PhotoIndex, lists: Lists) -> None:
+        self._folder, self._index, self._lists = folder, index, lists
+
+    def read(self, files: Iterable[Path], wanted: str | None, declared: str | None) -> Labels | None:
+        """The labels in the `wanted` format, else the `declared` one, else that of the most photos."""
+        known: dict[str, list[Annotation]] = defaultdict(list)
+        unknown: dict[Path, Fault | None] = {}
+        for path in files:
+            readers = {name: r for name, r in READERS.items() if path.suffix.lower() in r.suffixes}
+            if path in self._lists.files or path.name in _DESCRIPTIONS or (wanted and wanted not in readers):
+                continue
+            try:
+                content = next(iter(readers.values())).parse(path)
+            except Fault as fault:
+                unknown[path] = fault
+                continue
+            if name := next((name for name, reader in readers.items() if reader.recognises(content)), None):
+                known[name] += self._annotations(readers[name], path, content)
+            else:
+                unknown[path] = None
+        names = [name for name in READERS if name in known and wanted in (None, name)]
+        found = [
+            self._labels(name, known[name], unknown) for name in names or ([wanted] if wanted else _USUAL)
+        ]
+        best = max(found, key=lambda labels: self._rank(labels, declared if names else None))
+        self._name_unknown(unknown, best)
+        if not best.annotations:
+            return None
+        for other in found:
+            if other is not best and other.by_photo and names:
+                self.name_other(best, other.format, list({a.file: 0 for a in other.annotations if a.photo}))
+                best.labelled_otherwise |= dict.fromkeys(other.by_photo, other.format)
+        return best
+
+    def name_other(self, used: Labels, format: str, files: list[Path]) -> None:
+        count = counted(len(files), "file")
+        cause = f"the folder also has {format} labels ({count}); the {used.format} ones are used"
+        self._folder.warn("second format", files[0], cause, f"Pass --from {format} to use the others.")
+
+    def _rank(self, labels: Labels, declared: str | None) -> tuple[int, ...]:
+        trusted = sum(
+            any(not one.scored and not looks_discarded(one, photo, self._folder) for one in annotations)
+            for photo, annotations in labels.by_photo.items()
+        )
+        return (
+            labels.format == declared and trusted > 0,
+            trusted,
+            len(labels.by_photo),
+            bool(labels.annotations),
+        )
+
+    def _labels(self, name: str, annotations: list[Annotation], unknown: dict[Path, Fault | None]) -> Labels:
+        """Unrecognised files, such as empty or broken ones, join where they stand in its place."""
+        reader, folders = READERS[name], {one.file.parent for one in annotations}
+        by_photo = self._index.match(one for one in annotations if one.photo)
+        joining = []
+        for path, fault in unknown.items():
+            if path.suffix.lower() not in reader.suffixes or (reader is READERS["masks"] and not annotations):
+                continue
+            photos = self._index.named(path.name)
+            if photos and reader.file_per_photo:
+                if path.parent in folders or any(photo not in by_photo for photo in photos):
+                    joining += self._annotations(reader, path)
+            elif fault and (not reader.file_per_photo or not annotations) and _looks_like_labels(path):
+                joining.append(Annotation(path, path.name if photos else "", faults=[fault]))
+        if joining:
+            annotations = annotations + joining
+            for photo, more in self._index.match(one for one in joining if one.photo).items():
+                by_photo.setdefault(photo, []).extend(more)
+        return Labels(name, annotations, by_photo)
+
+    def _annotations(self, reader: Reader, path: Path, content: Any = None) -> list[Annotation]:
+        try:
+            with expecting_structure():
+                if content is None:
+                    content = reader.parse(path)
+                    if path.suffix.lower() != ".txt":  # whose rows get a fault each, or which is empty
+                        raise Fault(
+                            "the file does not hold labels like the others", "Save it again, or remove it."
+                        )
+                annotations = reader.read(path, content, self._lists.classes_for(path.parent))
+        except Fault as fault:
+            # A fault in a photo's own file costs that photo; one in a file for many costs them all.
+            return [Annotation(path, path.name if self._index.named(path.name) else "", faults=[fault])]
+        for one in annotations:
+            if len(one.shapes) > limits.OBJECTS_PER_PHOTO:
+                one.shapes, one.faults = (
+                    [],
+                    [Fault(f"the photo has over {limits.OBJECTS_PER_PHOTO:,} objects")],
+                )
+        return annotations
+
+    def _name_unknown(self, unknown: dict[Path, Fault | None], used: Labels) -> None:
+        joined = {one.file for one in used.annotations} if unknown else set()
+        for path, fault in unknown.items():
+            # Text that is named after no photo is a licence or a note.
+            if path not in joined and (path.suffix.lower() != ".txt" or self._index.named(path.name)):
+                self._folder.unused(path, fault.cause if fault else "it holds no labels that insugen knows")
+
+
+def _looks_like_labels(broken: Path) -> bool:
+    """Tells an export that was cut short from a log or a configuration."""
+    if broken.suffix.lower() == ".txt":
+        return False
+    with suppress(Fault):
+        return bool(
+            _LABEL_NAME.search(broken.stem)
+            or _LABEL_WORDS.search(read_bytes(broken, limits.LABEL_FILE_BYTES))
+        )
+    return True
