@@ -24,6 +24,7 @@ Matrix: TypeAlias = np.ndarray  # (2, 3) float64
 Outline: TypeAlias = shapely.Polygon | shapely.MultiPolygon
 
 EPSILON = 1e-6
+SUBPIXEL_BITS = 4
 IDENTITY = np.eye(2, 3)
 IDENTITY.flags.writeable = False
 
@@ -167,6 +168,24 @@ def from_points(points: ArrayLike) -> Outline:
 def from_rings(rings: Sequence[Sequence[Sequence[float]]]) -> Outline:
     """The inverse of `rings_of`: a ring inside another one is a hole."""
     return areas_of(reduce(shapely.symmetric_difference, (valid(shapely.Polygon(ring)) for ring in rings)))
+
+
+def fixed_point(points: Points) -> np.ndarray:
+    """Points as OpenCV draws them with `shift=SUBPIXEL_BITS`."""
+    return np.rint((points - 0.5) * 2**SUBPIXEL_BITS).astype(np.int32)
+
+
+def rasterise(outline: Outline, size: Size, corner: tuple[int, int] = (0, 0), exact: bool = False) -> np.ndarray:
+    """A uint8 mask, 255 inside the outline, of a window of `size` whose top left is at `corner`.
+
+    OpenCV also paints the pixels that an edge touches. With `exact`, the shape is first drawn in by that much.
+    """
+    if exact and not (inner := outline.buffer(-0.45, join_style="mitre")).is_empty:
+        outline = inner
+    mask = np.zeros(size[::-1], np.uint8)
+    if mask.size and not outline.is_empty:
+        cv2.fillPoly(mask, [fixed_point(ring - corner) for ring in rings_of(outline)], 255, shift=SUBPIXEL_BITS)
+    return mask
 
 
 def trace(mask: np.ndarray) -> Outline:
