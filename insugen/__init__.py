@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from insugen.errors import DataError, InsugenError, UsageError, require_training
 
 if TYPE_CHECKING:
+    from insugen.dataset import Instance
     from insugen.jobs.augment import augment
     from insugen.jobs.check import check
     from insugen.jobs.convert import convert, save
@@ -15,9 +16,14 @@ if TYPE_CHECKING:
     from insugen.jobs.outline import outline
     from insugen.jobs.pairs import build_pairs
     from insugen.jobs.predict import predict as predict
+    from insugen.jobs.preview import preview
     from insugen.jobs.sweep import rotation_sweep
     from insugen.jobs.synthesize import synthesize
     from insugen.models.loading import load_model
+    from insugen.operators.recipe_file import load_recipe
+    from insugen.operators.sample import Sample
+    from insugen.operators.step import Step, step
+    from insugen.outlines.outliner import recover_outlines
     from insugen.scoring.evaluate import evaluate
     from insugen.sources.loading import load
     from insugen.studies.run import study as study
@@ -28,7 +34,10 @@ if TYPE_CHECKING:
 __version__ = "0.4.0"
 __all__ = [
     "DataError",
+    "Instance",
     "InsugenError",
+    "Sample",
+    "Step",
     "UsageError",
     "augment",
     "build_pairs",
@@ -38,15 +47,26 @@ __all__ = [
     "frames",
     "load",
     "load_model",
+    "load_recipe",
     "outline",
+    "preview",
+    "recover_outlines",
     "rotation_sweep",
     "save",
     "synthesize",
+    "step",
 ]
 
 # Imported on first use, so that `insugen --help` does not wait for OpenCV.
 _HOMES = {
     "load": "sources.loading",
+    "Instance": "dataset",
+    "Sample": "operators.sample",
+    "Step": "operators.step",
+    "step": "operators.step",
+    "load_recipe": "operators.recipe_file",
+    "recover_outlines": "outlines.outliner",
+    "preview": "jobs.preview",
     "augment": "jobs.augment",
     "check": "jobs.check",
     "frames": "jobs.frames",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -48,7 +48,10 @@ def check_box(box: Any, size: Size, number: int) -> Box:
     try:
         left, top, right, bottom = map(float, box)
     except (TypeError, ValueError):
-        raise UsageError(f"Box {number} is {box!r}, but must be left, top, right, bottom.") from None
+        raise UsageError(
+            f"Box {number} is {box!r}, but must be four numbers: left, top, right, bottom. "
+            "Even one box goes in a list."
+        ) from None
     sides = left, top, right, bottom
     if not all(map(math.isfinite, sides)):
         cause = "holds a value that is not a finite number."
@@ -63,17 +66,23 @@ def check_box(box: Any, size: Size, number: int) -> Box:
     raise UsageError(f"Box {number} ({', '.join(f'{side:g}' for side in sides)}) {cause}")
 
 
-def check_instances(instances: Iterable[Instance], size: Size) -> tuple[Instance, ...]:
+def check_instances(
+    instances: Iterable[Instance], size: Size, known: Sequence[Instance] = ()
+) -> tuple[Instance, ...]:
+    """Those that are among the `known` ones pass as they are."""
     if not isinstance(instances, Iterable):
         raise UsageError(f"The instances must be a list, not a {type(instances).__name__}.")
-    checked = []
-    for number, instance in enumerate(instances):
-        if not isinstance(instance, Instance):
-            raise UsageError(
-                f"Object {number} is a {type(instance).__name__}, but must be an insugen.Instance. "
-                "insugen.recover_outlines(image, boxes) makes those from boxes."
-            )
-        box = check_box(instance.box, size, number)
-        same = isinstance(instance.box, tuple) and box == instance.box
-        checked.append(instance if same else replace(instance, box=box))
-    return tuple(checked)
+    passed = set(map(id, known))
+    return tuple(i if id(i) in passed else _checked(i, size, number) for number, i in enumerate(instances))
+
+
+def _checked(instance: Instance, size: Size, number: int) -> Instance:
+    if not isinstance(instance, Instance):
+        raise UsageError(
+            f"Object {number} is a {type(instance).__name__}, but must be an insugen.Instance. "
+            "insugen.recover_outlines(image, boxes) makes those from boxes."
+        )
+    box = check_box(instance.box, size, number)
+    if instance.outline is not None and not geometry.box_outline(box).intersects(instance.outline.envelope):
+        raise UsageError(f"Object {number}'s outline lies outside its box. Give both in pixels, as x, y.")
+    return replace(instance, box=box)

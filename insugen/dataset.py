@@ -5,19 +5,22 @@ from __future__ import annotations
 import base64
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import shapely
 
 from insugen import geometry, images, limits
-from insugen.errors import Fault, Problem, UsageError, counted, listed, suggest
+from insugen.errors import UNREADABLE, DataError, Fault, Problem, UsageError, counted, listed, suggest
 from insugen.geometry import Box, Outline, Points, Size
 from insugen.options import Names, name_list
 from insugen.textfiles import read_bytes, read_json
+
+if TYPE_CHECKING:
+    from insugen.operators.sample import Sample
 
 Origin = Literal["label", "fit", "sam", "model", "box", "render", "paste"]
 # Where in its file a photo is: all of it, inside LabelMe JSON, or one half of a pair.
@@ -170,6 +173,17 @@ class Photo:
     made_from: str | None = None  # the `source` of the photo that it was made from
     variant: str = "original"
     sweep: SweepView | None = None
+    # Set by `load`, since samples are built above this module.
+    to_sample: Callable[[Photo], Sample] | None = field(default=None, repr=False, compare=False)
+
+    def sample(self) -> Sample:
+        """Its picture and its objects, with the outlines of box-only strings recovered."""
+        if self.to_sample is None:
+            raise UsageError("This photo is not from insugen.load. Use insugen.Sample(image, instances).")
+        try:
+            return self.to_sample(self)
+        except Fault as fault:
+            raise DataError("The photo cannot be read.", [fault.problem(UNREADABLE, self.source)]) from None
 
     @property
     def unreviewed(self) -> bool:

@@ -175,16 +175,20 @@ def fixed_point(points: Points) -> np.ndarray:
     return np.rint((points - 0.5) * 2**SUBPIXEL_BITS).astype(np.int32)
 
 
-def rasterise(outline: Outline, size: Size, corner: tuple[int, int] = (0, 0), exact: bool = False) -> np.ndarray:
+def rasterise(
+    outline: Outline, size: Size, corner: tuple[int, int] = (0, 0), exact: bool = False
+) -> np.ndarray:
     """A uint8 mask, 255 inside the outline, of a window of `size` whose top left is at `corner`.
 
-    OpenCV also paints the pixels that an edge touches. With `exact`, the shape is first drawn in by that much.
+    OpenCV also paints the pixels that an edge touches. `exact` first shrinks the shape by that much.
     """
     if exact and not (inner := outline.buffer(-0.45, join_style="mitre")).is_empty:
         outline = inner
     mask = np.zeros(size[::-1], np.uint8)
     if mask.size and not outline.is_empty:
-        cv2.fillPoly(mask, [fixed_point(ring - corner) for ring in rings_of(outline)], 255, shift=SUBPIXEL_BITS)
+        cv2.fillPoly(
+            mask, [fixed_point(ring - corner) for ring in rings_of(outline)], 255, shift=SUBPIXEL_BITS
+        )
     return mask
 
 

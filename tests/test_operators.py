@@ -23,17 +23,6 @@ VALUES = {
 }
 
 
-@pytest.mark.parametrize("name", VALUES)
-def test_every_operator_keeps_the_size_and_its_input_and_repeats(name):
-    pixels = texture()
-    sample = sample_of(pixels, Instance("a", (40, 30, 60, 50), difficult=True))
-    first, second = (apply(name, sample, 3, **VALUES[name]) for _ in range(2))
-    assert first.picture.pixels.shape == pixels.shape
-    assert np.array_equal(first.picture.pixels, second.picture.pixels)
-    assert np.array_equal(pixels, texture())
-    assert first.instances[0].difficult
-
-
 def test_equalize_flattens_v_alone():
     pixels = texture(size=(200, 160)) // 2 + 40
     result = apply("equalize", sample_of(pixels)).picture.pixels

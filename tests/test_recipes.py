@@ -1,10 +1,12 @@
 from collections import Counter
+from random import Random
 
 import numpy as np
 import pytest
 import yaml
 from helpers import bar, outlined, painted, put, sample_of, texture, white_share
 
+import insugen
 from insugen import UsageError
 from insugen.dataset import Instance
 from insugen.operators.recipe_file import built_in, load_recipe
@@ -82,6 +84,8 @@ def test_a_recipe_as_people_save_it_means_the_same(change, recipe):
         ("scale: {factor: {range: [2, 1]}}", "the lower first"),
         ("flip: {p: 2}", "from 0 to 1"),
         ("resize", "needs 'width'"),
+        ("Rain", "Did you mean rain or RandomRain"),
+        ("shadow", "Did you mean .*RandomShadow"),
         ("HorizontalFlop", "Did you mean 'HorizontalFlip'"),
         ("GaussNoise: {std_rang: [0, 1]}", "Did you mean 'std_range'"),
         ("RandomGridShuffle", "outlines cannot follow"),
@@ -150,3 +154,40 @@ def test_an_albumentations_dropout_drops_what_it_hides(recipe):
         recipe(f"variants: {{a: [{{{step}}}]}}"), sample_of(texture(), Instance("a", (40, 30, 60, 50)))
     )
     assert copy.sample.instances == ()
+
+
+@pytest.mark.parametrize(
+    ("step", "kinds"), [("Affine: {rotate: RANGE}", 20), ("Blur: {blur_limit: RANGE}", 3)]
+)
+def test_a_range_of_whole_numbers_is_whole_only_where_the_parameter_is(step, kinds, recipe):
+    loaded = recipe(f"variants: {{a: [{{{step.replace('RANGE', '{range: [3, 5]}')}}}]}}")
+    [value] = loaded.variants[0].steps[0].values.values()
+    assert len({value.draw(Random(seed)) for seed in range(20)}) == kinds
+
+
+def test_a_tile_does_not_regain_what_lay_outside_it(recipe):
+    corners = bar((150, 150), 60, 20, 0)
+    sample = sample_of(painted((300, 300), corners) | 40, outlined(corners))
+    tiles = made(recipe("variants: {a: [{tile: {size: 100, overlap: 0}}, {scale: 0.5}]}"), sample)
+    assert [len(tile.sample.instances) for tile in tiles] == [0, 0, 0, 0, 1, 0, 0, 0, 0]
+    assert [tile.sample.image.max() for tile in tiles] == [40] * 4 + [255] + [40] * 4
+    assert all(tile.sample.image.any(axis=2).sum() == 50 * 50 for tile in tiles)
+
+
+def test_a_label_is_lost_only_if_no_tile_has_it(recipe):
+    corner, middle = Instance("a", (1, 1, 15, 15)), Instance("a", (80, 80, 120, 120))
+    sample = sample_of(texture(size=(200, 200)), corner, middle)
+    for steps, lost in (("", 0), ("{scale: 2}, ", 1)):
+        tiles = made(recipe(f"variants: {{a: [{steps}{{tile: 100}}]}}"), sample)
+        assert len(tiles) == 9 and sum(tile.lost for tile in tiles) == lost
+
+
+def test_a_variant_can_be_limited_to_a_class_or_a_split(recipe, scenes, out):
+    limited = recipe("{splits: all, variants: {a: {with_class: [x, y]}, b: {splits: val}, c: []}}")
+    having, lacking = (sample_of(texture(), Instance(label, (1, 1, 9, 9))) for label in "yz")
+    assert [copy.variant for copy in made(limited, having)] == ["a", "c"]
+    assert [copy.variant for copy in made(limited, lacking, "val")] == ["b", "c"]
+    with pytest.raises(UsageError, match="Did you mean 'insulator'"):
+        insugen.augment(scenes, out, {"variants": {"a": {"with_class": "insulater"}}})
+    with pytest.raises(UsageError, match="some of the recipe's"):
+        recipe("variants: {a: {splits: test}}")

@@ -90,10 +90,12 @@ reading = _all_of(
 
 skip_bad = click.option("--skip-bad", is_flag=True, help="Go on without photos that have faults.")
 
+classes = click.option(
+    "--classes", metavar="A,B", help="The classes that are strings. [default: insulator, or the only one]"
+)
+
 outlining = _all_of(
-    click.option(
-        "--classes", metavar="A,B", help="The classes that are strings. [default: insulator, or the only one]"
-    ),
+    classes,
     choice("--outline", choices.OUTLINE_METHODS, "Where outlines for box-only strings come from."),
     click.option("--sam-model", metavar="DIR|NAME", default=choices.SAM_MODEL, help="For --outline sam."),
     device,

@@ -22,7 +22,7 @@ import shapely
 
 from insugen import geometry, limits
 from insugen.dataset import Instance
-from insugen.errors import Fault, listed, suggest
+from insugen.errors import Fault, suggest
 from insugen.geometry import Matrix, Size
 from insugen.operators import labels
 from insugen.operators.context import Context
@@ -73,10 +73,10 @@ def define(name: str) -> Definition:
 
 def _suggestion(name: str) -> str:
     """A part of a name, such as "shadow" in RandomShadow, says more than likeness of spelling does."""
-    own = list(known_steps())
-    parts = {known: re.findall("[A-Z][^A-Z]*", known) for known in TRANSFORMS}
-    if holding := [known for known in sorted(TRANSFORMS, key=len) if name.capitalize() in parts[known]]:
-        return suggest(name, own) if name.casefold() in own else f"Did you mean {listed(holding, 4)}?"
+    own, word = list(known_steps()), name.casefold()
+    holding = [known for known in TRANSFORMS if word.capitalize() in re.findall("[A-Z][^A-Z]*", known)]
+    if near := [known for known in own if known == word] + sorted(holding, key=len):
+        return f"Did you mean {' or '.join(near[:3])}?"
     return suggest(name, [*own, *TRANSFORMS] if name[:1].islower() else [*TRANSFORMS, *own])
 
 
@@ -189,11 +189,7 @@ def _matrix_of(origins: np.ndarray, size: Size) -> Matrix | None:
 
 def _distort(instance: Instance, size: Size, maps: list[np.ndarray]) -> Instance | None:
     shape = labels.turning_shape(instance)
-    mask = np.zeros(size[::-1], np.uint8)
-    # fillPoly also paints the pixels that an edge touches, so the shape is first drawn in by that much.
-    inner = shape.buffer(-0.45, join_style="mitre")
-    rings = geometry.rings_of(shape if inner.is_empty else inner)
-    cv2.fillPoly(mask, [np.rint((ring - 0.5) * 16).astype(np.int32) for ring in rings], 255, shift=4)
+    mask = geometry.rasterise(shape, size, exact=True)
     moved = cv2.remap(mask, maps[0], maps[1], cv2.INTER_LINEAR) > 127
     outline = geometry.trace(moved.view(np.uint8))
     if labels.is_sliver(outline, shape.area):

@@ -33,24 +33,29 @@ class TrainingPhotos:
         outliner: Outliner | None = None,
         prepared: Mapping[str, Callable[[], Sample]] | None = None,
     ) -> None:
-        self.photos, self._outliner, self._prepared = tuple(photos), outliner or Outliner(()), prepared or {}
+        self.photos, self.outliner, self._prepared = tuple(photos), outliner or Outliner(()), prepared or {}
 
     def __len__(self) -> int:
         return len(self.photos)
 
     def using(self, prepared: Mapping[str, Callable[[], Sample]]) -> TrainingPhotos:
         """The same photos, taken from a trainer's memory where it has them, by their `source`."""
-        return TrainingPhotos(self.photos, self._outliner, prepared)
+        return TrainingPhotos(self.photos, self.outliner, prepared)
 
     def sample(self, index: int) -> Sample | None:
         """One photo with its outlines, perhaps reduced to `zoom`. None if it is damaged."""
         prepared = self._prepared.get(self.photos[index].source)
         return prepared() if prepared else _read(self, index)
 
+    @property
+    def digest(self) -> str:
+        labels = [(p.source, p.identity, [(i.label, i.box) for i in p.instances]) for p in self.photos]
+        return xxhash.xxh32_hexdigest(ascii(labels).encode())
+
     @cached_property
     def string_sizes(self) -> np.ndarray:
         """(n, 2) lengths and widths of some outlined strings, as shares of their photos' longer sides."""
-        strings = self._outliner.strings
+        strings = self.outliner.strings
         having = [n for n, p in enumerate(self.photos) if any(i.label in strings for i in p.instances)]
         # By a hash of the name, so that adding a photo seldom changes the choice.
         having.sort(key=lambda index: xxhash.xxh32_intdigest(self.photos[index].source.encode()))
@@ -66,7 +71,7 @@ class TrainingPhotos:
 @lru_cache(4)
 def _read(training: TrainingPhotos, index: int) -> Sample | None:
     try:
-        sample = Sample.of(training.photos[index], training._outliner)
+        sample = Sample.of(training.photos[index], training.outliner)
         return sample.with_image(sample.image)
     except Fault:  # the run meets the same fault, and names the photo
         return None

@@ -25,7 +25,7 @@ from insugen.operators.sample import Sample
 from insugen.operators.step import Step, parameter
 from insugen.operators.synthetic import drawn_on
 from insugen.operators.values import Number, Range
-from insugen.synthesis.canvas import Canvas, mask_of
+from insugen.synthesis.canvas import Canvas
 from insugen.synthesis.chance import log_uniform, pick
 
 _TRIES = 8  # to find a free place
@@ -144,7 +144,8 @@ def _sprite(donor: Sample, shape: Outline, zoom: float, random: Generator) -> tu
     reach = np.add(shape.bounds, np.array([-1, -1, 1, 1]) * (3 * feather + 2))
     left, top, right, bottom = map(round, geometry.clamp_box(tuple(reach), donor.size))
     size, side = (right - left, bottom - top), 2 * round(feather) + 1
-    alpha = cv2.blur(cv2.dilate(mask_of(shape, (left, top), size), np.ones((side, side))), (side, side))
+    mask = geometry.rasterise(shape, size, (left, top))
+    alpha = cv2.blur(cv2.dilate(mask, np.ones((side, side))), (side, side))
     pixels = cv2.convertScaleAbs(donor.image[top:bottom, left:right], alpha=random.uniform(0.8, 1.2))
     sprite = cv2.merge([*cv2.split(cv2.multiply(pixels, cv2.merge([alpha] * 3), scale=1 / 255)), alpha])
     small = [math.ceil(length * zoom) for length in size] if zoom < 0.7 else size

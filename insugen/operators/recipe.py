@@ -10,7 +10,7 @@ from random import Random
 from typing import Any, NamedTuple
 
 from insugen import limits
-from insugen.dataset import Dataset
+from insugen.dataset import Dataset, Instance
 from insugen.errors import Fault, UsageError, check_number, suggest
 from insugen.operators.context import Context, TrainingPhotos
 from insugen.operators.sample import Sample
@@ -29,7 +29,7 @@ class RecipeStep:
     make: Callable[..., Step]  # from one of each of the values
     values: Mapping[str, Value] = field(default_factory=dict)
     p: float = 1.0
-    code: str = ""  # a digest of a user's own code, so that a run is not resumed with other code
+    code: str = ""  # a digest of a user's own code
 
     def drawn(self, random: Random) -> Step:
         # Sorted, so that the order in which a recipe lists its values does not change the draws.
@@ -71,8 +71,8 @@ class Variant:
         """What each copy adds to a file's name."""
         return [self.name] if self.copies == 1 else [f"{self.name}-{n + 1}" for n in range(self.copies)]
 
-    def suits(self, sample: Sample) -> bool:
-        return not self.with_class or any(i.label in self.with_class for i in sample.instances)
+    def suits(self, instances: Sequence[Instance]) -> bool:
+        return not self.with_class or any(i.label in self.with_class for i in instances)
 
     def describe(self) -> dict[str, Any]:
         limited = {"splits": list(self.splits), "with_class": list(self.with_class)}
@@ -118,7 +118,9 @@ class Recipe:
 
     def for_epoch(self, sample: Sample, split: str | None, seed: int, photo: str, epoch: int) -> Sample:
         """One copy, or one tile of it. Epochs take a photo's copies in turn, each time with new values."""
-        variants = [variant for variant in self.variants_for(split) if variant.suits(sample)] or [ORIGINAL]
+        variants = [variant for variant in self.variants_for(split) if variant.suits(sample.instances)] or [
+            ORIGINAL
+        ]
         copies = [variant for variant in variants for _ in range(variant.copies)]
         variant = copies[(Random(photo).randrange(len(copies)) + epoch) % len(copies)]
         random = Random(f"{seed}/{photo}/{epoch}")
@@ -186,12 +188,18 @@ class Recipe:
         return next((size.draw(Random(0)) for size in sizes), None)
 
     def describe(self) -> dict[str, Any]:
-        """The recipe in the shape of its file, with every default filled in."""
-        own = {f"{step.name} {step.code}": 0 for v in self.variants for step in v.steps if step.code}
+        """The recipe in the shape of its file, with every default filled in.
+
+        Digests stand for all else that decides its outputs, so that no run is resumed after that has changed.
+        """
+        digests = {step.name: step.code for v in self.variants for step in v.steps if step.code}
+        if self.context and self.context.training:
+            digests["the photos that steps draw on"] = self.context.training.digest
+        listed = ", ".join(f"{name} {digest}" for name, digest in digests.items())
         return {
             "splits": list(self.splits),
             "variants": {variant.name: variant.describe() for variant in self.variants},
-        } | ({"description": f"Digests of the code of own steps: {', '.join(own)}"} if own else {})
+        } | ({"description": f"Digests: {listed}"} if digests else {})
 
 
 NO_RECIPE = Recipe("none", (ORIGINAL,), ())
@@ -203,7 +211,7 @@ def _copies(variants: Sequence[Variant], sample: Sample, seed: int, context: Con
     """Each copy draws from (seed, photo, variant) alone, so no other photo or variant affects it."""
     sample, made, most = sample.numbered(), 0, limits.OUTPUTS_PER_PHOTO
     for variant in variants:
-        for number, tag in enumerate(variant.tags() if variant.suits(sample) else ()):
+        for number, tag in enumerate(variant.tags() if variant.suits(sample.instances) else ()):
             random = Random(f"{seed}/{context.source}/{variant.name}/{number}")
             if variant.p < 1 and random.random() >= variant.p:
                 continue

@@ -3,25 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 import shapely
 
-from insugen import geometry, limits
+from insugen import geometry, images, limits
 from insugen.arrays import check_image, check_instances
 from insugen.dataset import Instance, Photo
-from insugen.errors import Fault
+from insugen.errors import Fault, counted
 from insugen.geometry import Matrix, Outline, Size
 from insugen.images import Pixels
 from insugen.operators import labels
 from insugen.operators.effects import Effect, Warp
 from insugen.operators.picture import DerivedPicture, Picture, StoredPicture
+from insugen.outlines import magenta
 from insugen.outlines.outliner import Outliner
 
+_SHOWN = 800  # pixels across a picture in a notebook
+_YELLOW = (255, 212, 0)
 
-@dataclass(frozen=True, init=False, eq=False)
+
+@dataclass(frozen=True, init=False, repr=False, eq=False)
 class Sample:
     """A picture and the objects in it. Its methods return new samples, and leave this one as it is.
 
@@ -38,8 +42,8 @@ class Sample:
     picture: Picture
     instances: tuple[Instance, ...]
     matrix: Matrix | None
-    holes: Outline | None = field(repr=False)
-    last_warp: tuple[Sample, Warp] | None = field(repr=False)
+    holes: Outline | None
+    last_warp: tuple[Sample, Warp] | None
     zoom: float
     name: str
 
@@ -85,6 +89,26 @@ class Sample:
         """Width and height."""
         return self.picture.size
 
+    def __repr__(self) -> str:
+        size, objects = "{}x{}".format(*self.size), counted(len(self.instances), "object")
+        return f"<Sample {self.name}: {size}, {objects}>" if self.name else f"<Sample {size}, {objects}>"
+
+    def _repr_png_(self) -> bytes:
+        """How a notebook shows it."""
+        return images.encode_png(self.reduced(_SHOWN / max(self.size)).annotated())
+
+    def annotated(self) -> Pixels:
+        """A copy of the image, with outlines drawn in magenta, and boxes and class names in yellow."""
+        pixels = magenta.draw(self.image, [i.outline for i in self.instances if i.outline is not None], 2)
+        for instance in self.instances:
+            left, top, right, bottom = map(round, instance.box)
+            cv2.rectangle(pixels, (left, top), (right - 1, bottom - 1), _YELLOW)
+            place = left, max(top - 4, 12)
+            cv2.putText(
+                pixels, instance.label, place, cv2.FONT_HERSHEY_SIMPLEX, 0.45, _YELLOW, 1, cv2.LINE_AA
+            )
+        return pixels
+
     def with_image(self, image: Pixels) -> Sample:
         """The same objects on other pixels of the same size."""
         picture = Picture.of(check_image(image, self.size))
@@ -92,7 +116,7 @@ class Sample:
 
     def with_instances(self, instances: Iterable[Instance]) -> Sample:
         """The same pixels with other labels."""
-        return replace(self, instances=check_instances(instances, self.size), last_warp=None)
+        return replace(self, instances=check_instances(instances, self.size, self.instances), last_warp=None)
 
     def hiding(self, region: Outline) -> Sample:
         """Without the objects that this shapely region, with those hidden earlier, all but covers."""

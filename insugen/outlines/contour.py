@@ -30,8 +30,7 @@ def contour(logits: np.ndarray, to_photo: Matrix, box: Box, band: Outline | None
         np.uint8
     )
     if band is not None:
-        ring = geometry.move_points(shapely.get_coordinates(band), to_crop)
-        mask &= cv2.fillPoly(np.zeros_like(mask), [ring.round().astype(np.int32)], 1)
+        mask &= geometry.rasterise(geometry.move_outline(band, to_crop), size)
 
     width = cv2.countNonZero(mask) / _DIAGONAL
     margin = round(_CLOSE * width) + 1  # or closing would fill the space up to the box's sides

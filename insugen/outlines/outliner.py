@@ -1,18 +1,38 @@
-"""The one place where a command's options become recovered outlines."""
+"""From boxes to outlines, for commands and for Python programs alike."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from insugen import choices, geometry
+from insugen.arrays import check_box, check_image
 from insugen.dataset import Instance, Photo
+from insugen.errors import UsageError
 from insugen.images import Pixels
 from insugen.options import Options
 from insugen.outlines.fit import fit
 from insugen.outlines.recovery import awaits_outline, with_fit
 from insugen.outlines.sam import Sam
+
+
+def recover_outlines(
+    image: Pixels, boxes: Iterable[Sequence[float]], label: str = "insulator"
+) -> list[Instance]:
+    """The string in each upright box, in the boxes' order. Where none is found, `outline` stays None.
+
+    Args:
+        image: a uint8 RGB array of height x width x 3.
+        boxes: (n, 4) left, top, right and bottom, in pixels.
+        label: the class that the instances get.
+    """
+    pixels = check_image(image)
+    if not isinstance(boxes, Iterable) or not isinstance(label, str):
+        raise UsageError("recover_outlines takes an image, a list of boxes and one class name.")
+    size = pixels.shape[1], pixels.shape[0]
+    instances = [Instance(label, check_box(box, size, number)) for number, box in enumerate(boxes)]
+    return list(Outliner((label,))(instances, lambda: pixels))
 
 
 @dataclass(frozen=True)

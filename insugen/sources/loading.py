@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from insugen import choices, images
@@ -13,7 +14,9 @@ from insugen.errors import UNREADABLE, DataError, Fault, Problem, check_choice, 
 from insugen.files import absolute
 from insugen.formats.base import Annotation
 from insugen.formats.registry import MAIN_NAME, READERS
+from insugen.operators.sample import Sample
 from insugen.options import Names, Renames
+from insugen.outlines.outliner import Outliner
 from insugen.sources.classes import relabel
 from insugen.sources.competing import without_competitors, without_discarded
 from insugen.sources.folder import Folder, read_folder, set_masks_apart
@@ -61,7 +64,9 @@ def load(
         raise DataError(f"The labels have {counted(len(faults), 'fault')}. {remedy}", faults)
     if not dataset.photos:
         raise DataError(f"No usable photo is left in {source}.", errors)
-    return relabel(dataset, rename, drop, class_order)
+    dataset = relabel(dataset, rename, drop, class_order)
+    to_sample = partial(Sample.of, outliner=Outliner(dataset.string_classes()))
+    return replace(dataset, photos=tuple(replace(photo, to_sample=to_sample) for photo in dataset.photos))
 
 
 def scan(

@@ -13,12 +13,11 @@ import shapely
 
 from insugen import geometry
 from insugen.dataset import Instance
-from insugen.geometry import Outline, Points, Size
+from insugen.geometry import SUBPIXEL_BITS, Outline, Points, Size, fixed_point
 from insugen.images import Pixels
 
 Colour: TypeAlias = Sequence[float] | np.ndarray  # RGB, from 0 to 255
 
-_SUBPIXEL_BITS = 4
 _HIDDEN, _DIFFICULT = 0.2, 0.45  # the visible shares under which a label is dropped, or marked
 _LEAST_TRIM = 0.6  # of a string's width: a hidden end shorter than this is still part of it
 
@@ -49,18 +48,18 @@ class Canvas:
         return tuple(instance for instance in seen if instance is not None)
 
     def fill(self, points: Points, colour: Colour) -> None:
-        polygon = [_fixed(points)]
-        cv2.fillPoly(self.pixels, polygon, _ink(colour), cv2.LINE_AA, _SUBPIXEL_BITS)
+        polygon = [fixed_point(points)]
+        cv2.fillPoly(self.pixels, polygon, _ink(colour), cv2.LINE_AA, SUBPIXEL_BITS)
         if self._objects:
-            cv2.fillPoly(self._layers, polygon, (self._layer,), cv2.LINE_8, _SUBPIXEL_BITS)
+            cv2.fillPoly(self._layers, polygon, (self._layer,), cv2.LINE_8, SUBPIXEL_BITS)
 
     def lines(self, lines: Points, colour: Colour, width: float = 1) -> None:
         """One line of (n, 2) points, or (m, n, 2) of them."""
-        paths = list(_fixed(lines).reshape(-1, lines.shape[-2], 2))
+        paths = list(fixed_point(lines).reshape(-1, lines.shape[-2], 2))
         thickness = max(1, round(width - 0.5))  # smoothing widens a line
-        cv2.polylines(self.pixels, paths, False, _ink(colour), thickness, cv2.LINE_AA, _SUBPIXEL_BITS)
+        cv2.polylines(self.pixels, paths, False, _ink(colour), thickness, cv2.LINE_AA, SUBPIXEL_BITS)
         if self._objects:
-            cv2.polylines(self._layers, paths, False, (self._layer,), thickness, cv2.LINE_8, _SUBPIXEL_BITS)
+            cv2.polylines(self._layers, paths, False, (self._layer,), thickness, cv2.LINE_8, SUBPIXEL_BITS)
 
     def rods(self, lines: Points, colour: Colour, width: float) -> None:
         """Lines that look round: dark, with a lit side."""
@@ -108,7 +107,7 @@ class Canvas:
     def _mask(self, outline: Outline) -> tuple[tuple[slice, slice], np.ndarray]:
         left, top, right, bottom = self._window(outline.bounds)
         window = slice(top, bottom), slice(left, right)
-        return window, mask_of(outline, (left, top), (right - left, bottom - top))
+        return window, geometry.rasterise(outline, (right - left, bottom - top), (left, top))
 
     def _visible(self, instance: Instance, layer: int) -> Instance | None:
         """A beam across a string leaves its label whole, as a person would. A hidden end is cut off."""
@@ -143,22 +142,9 @@ def _trimmed(instance: Instance, visible: Points) -> Instance:
     return replace(instance, box=outline.bounds, outline=outline, axis=angle) if outline.area else instance
 
 
-def mask_of(outline: Outline, corner: tuple[int, int], size: Size) -> np.ndarray:
-    """uint8, 255 inside the outline, for a window of `size` whose top left is at `corner`."""
-    mask = np.zeros(size[::-1], np.uint8)
-    if mask.size:
-        rings = [_fixed(ring - corner) for ring in geometry.rings_of(outline)]
-        cv2.fillPoly(mask, rings, (255,), cv2.LINE_8, _SUBPIXEL_BITS)
-    return mask
-
-
 def project(points: Points, matrix: np.ndarray) -> Points:
     """The points through a 3x3 matrix."""
     return cv2.perspectiveTransform(points.reshape(-1, 1, 2).astype(float), matrix).reshape(points.shape)
-
-
-def _fixed(points: Points) -> np.ndarray:
-    return np.rint((points - 0.5) * 2**_SUBPIXEL_BITS).astype(np.int32)
 
 
 def _ink(colour: Colour) -> list[float]:
