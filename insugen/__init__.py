@@ -53,8 +53,8 @@ __all__ = [
     "recover_outlines",
     "rotation_sweep",
     "save",
-    "synthesize",
     "step",
+    "synthesize",
 ]
 
 # Imported on first use, so that `insugen --help` does not wait for OpenCV.

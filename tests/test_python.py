@@ -60,6 +60,13 @@ def test_a_sample_shows_itself_in_a_notebook():
     assert not sample.image.any()
 
 
+def test_variants_share_no_pixels_with_the_photo_or_each_other():
+    image = IMAGE.copy()
+    variants = insugen.load_recipe({"variants": {"a": [], "b": [], "c": ["flip"]}}).apply(Sample(image))
+    image[:], variants[0].image[:] = 0, 0
+    assert np.array_equal(variants[1].image, IMAGE) and np.array_equal(variants[2].image, IMAGE[:, ::-1])
+
+
 def test_views_of_an_array_are_taken_and_left_alone():
     view = IMAGE[::2, ::-1, ::-1]
     [flipped] = insugen.load_recipe({"variants": {"a": ["flip"]}}).apply(Sample(view))

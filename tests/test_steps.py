@@ -136,9 +136,21 @@ def test_a_mistake_in_a_users_step_is_named(step, message):
         one_step(step).apply(GREY)
 
 
-def test_a_step_cannot_change_pixels_that_other_variants_share():
-    with pytest.raises(ValueError, match="read-only"):
-        one_step(lambda sample, random: sample.image.fill(0)).apply(GREY)
+def test_a_step_may_draw_on_the_pixels_that_it_is_given():
+    def blacken(sample, random):
+        sample.image.fill(0)
+        return sample
+
+    made = load_recipe({"variants": {"a": [blacken], "b": []}}).apply(GREY)
+    assert [one.image.max() for one in (*made, GREY)] == [0, 100, 100]
+
+
+def test_a_class_that_a_step_does_not_declare_is_named(scenes, out):
+    def add(sample, random):
+        return sample.adding([Instance("bird", (0, 0, 9, 9))])
+
+    with pytest.raises(UsageError, match=r"'bird'.*added_classes"):
+        insugen.augment(scenes, out, {"variants": {"a": [add]}}, outline="box", jobs=1)
 
 
 def test_a_built_in_name_cannot_be_taken():

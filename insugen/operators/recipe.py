@@ -44,6 +44,8 @@ class RecipeStep:
         if self.p < 1 and random.random() >= self.p:
             return [sample]
         step = self.drawn(random)
+        if self.code:  # variants share pixels, and a user's step may well draw on them
+            sample = sample.with_image(sample.image.copy())
         made = step.apply(sample, step.draw(sample, random, context))
         samples = made if isinstance(made, list | tuple) else [made]
         if not samples or not all(isinstance(one, Sample) for one in samples):
@@ -51,6 +53,9 @@ class RecipeStep:
                 f"The step {self.name} returned a {type(made).__name__}, but must return a Sample, "
                 "such as sample.with_image(image)."
             )
+        if self.code and context.source:
+            for label in {i.label for one in samples for i in one.instances} - set(context.classes):
+                raise UsageError(f"The step {self.name} adds the class '{label}'. Name it in added_classes.")
         return samples  # type: ignore[return-value]
 
     def describe(self) -> dict[str, Any]:
@@ -110,7 +115,8 @@ class Recipe:
             raise UsageError(f"apply takes an insugen.Sample(image, instances), not a {kind}.")
         check_number("seed", seed, -(2**63), 2**64)
         copies = _copies(self.variants, sample, seed, self._context(sample, "train", ""))
-        return [replace(copy.sample, name=copy.tag) for copy in copies]
+        # Computed now and shared with nothing, since the caller may change any of these arrays.
+        return [replace(copy.sample.detached(sample), name=copy.tag) for copy in copies]
 
     def expand(self, sample: Sample, split: str | None, seed: int, photo: str) -> Iterator[Copy]:
         """The copies of a dataset's photo, one at a time."""

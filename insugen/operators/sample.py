@@ -79,10 +79,8 @@ class Sample:
 
     @property
     def image(self) -> Pixels:
-        """uint8 RGB, height x width x 3. Samples may share it, so it is read-only: copy it to draw on it."""
-        view = self.picture.pixels.view()
-        view.flags.writeable = False
-        return view
+        """uint8 RGB, height x width x 3."""
+        return self.picture.pixels
 
     @property
     def size(self) -> Size:
@@ -163,6 +161,12 @@ class Sample:
         start, warp = self.last_warp
         start = start.numbered()
         return replace(self, instances=labels.move_all(start.instances, warp), last_warp=(start, warp))
+
+    def detached(self, source: Sample) -> Sample:
+        """With its pixels computed, and in an array of their own."""
+        pixels = self.image
+        is_shared = pixels.base is not None or pixels is source.image
+        return self.with_image(pixels.copy() if is_shared else pixels)
 
     def filtered(self, effect: Effect) -> Sample:
         return replace(self, picture=DerivedPicture(self.picture, effect, self.size), last_warp=None)

@@ -73,7 +73,7 @@ class Step:
         return None
 
     def apply(self, sample: Sample, drawn: Any) -> Sample | Sequence[Sample]:
-        """The changed sample, or its tiles. The given sample is shared, and must stay as it is."""
+        """The changed sample, or its tiles. A user's step is given its own copy of the pixels."""
         raise NotImplementedError
 
     def added_classes(self, context: Context) -> Sequence[str]:

@@ -46,7 +46,7 @@ class Stream(torch.utils.data.Dataset):
         if not photos:
             raise DataError("There are no photos to stream. Check the split and the shares.")
         self.photos, self.classes, self.canvas = photos, list(classes), canvas
-        self.recipe = recipe.using({ready.photo.source: ready.sample for ready in photos})
+        self.recipe = recipe.using({one.photo.source: one.sample for one in photos})
         self.seed, self._resize = seed, resize
         self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # so persistent workers see it
 
@@ -82,10 +82,8 @@ class Stream(torch.utils.data.Dataset):
         return torch.utils.data.default_collate([item["image"] for item in items]), targets
 
     def sample(self, index: int, epoch: int) -> Sample:
-        ready = self.photos[index]
-        sample = self.recipe.for_epoch(
-            ready.sample(), ready.photo.split, self.seed, ready.photo.source, epoch
-        )
+        photo, whole = self.photos[index].photo, self.photos[index].sample()
+        sample = self.recipe.for_epoch(whole, photo.split, self.seed, photo.source, epoch)
         return sample.warped(resizing(sample.size, self.canvas, self._resize))
 
     def shuffled(self, number: int) -> Sample:
@@ -123,7 +121,6 @@ def stream(
     seed: int = 0,
     jobs: int | None = None,
     scheduler: str | None = None,
-    overwrite: bool = False,
     progress: bool = False,
 ) -> Stream:
     """One split of a dataset, augmented as it is drawn, and padded to `size` by `size` pixels."""
