@@ -268,9 +268,19 @@ def iou(first: Outline, second: Outline) -> float:
     return overlap / (first.area + second.area - overlap) if overlap else 0.0
 
 
+def box_shares(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """(n, m) shares of each of (n, 4) upright boxes that lie inside each of (m, 4)."""
+    areas = (first[:, 2:] - first[:, :2]).prod(axis=1)
+    return _shared_areas(first, second) / np.maximum(areas[:, None], EPSILON)
+
+
+def _shared_areas(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    low, high = np.maximum(first[:, None, :2], second[:, :2]), np.minimum(first[:, None, 2:], second[:, 2:])
+    return (high - low).clip(0).prod(axis=2)
+
+
 def box_ious(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """(n, m) overlaps of (n, 4) and (m, 4) upright boxes."""
-    low, high = np.maximum(first[:, None, :2], second[:, :2]), np.minimum(first[:, None, 2:], second[:, 2:])
-    shared = (high - low).clip(0).prod(axis=2)
+    shared = _shared_areas(first, second)
     areas = [(boxes[:, 2:] - boxes[:, :2]).prod(axis=1) for boxes in (first, second)]
     return shared / np.maximum(areas[0][:, None] + areas[1] - shared, EPSILON)

@@ -85,8 +85,8 @@ def model(outlined_scenes, tmp_path_factory):
 
 def test_a_tiny_model_learns_and_is_scored_on_unseen_photos(model, outlined_scenes):
     evaluation = insugen.evaluate(model, outlined_scenes, sweep=True, step=45)
-    assert (len(evaluation.cases), evaluation.left_out) == (12, 48)
-    assert evaluation.classes["insulator"]["rectangle"]["AP50"] > 0.3
+    assert (len(evaluation.cases), len(evaluation.scope.left_out)) == (12, 48)
+    assert evaluation.classes["insulator"].rectangle.ap50 > 0.3
     assert evaluation.sweep["L"].angles == [-45, 0, 45, 90] and max(evaluation.sweep["L"].ap50) > 0.2
     assert sorted(path.name for path in model.glob("[!.]*")) == [
         "metrics.jsonl",
@@ -99,7 +99,7 @@ def test_a_tiny_model_learns_and_is_scored_on_unseen_photos(model, outlined_scen
 
 def test_training_photos_are_known_after_conversion(model, outlined_scenes, out):
     insugen.augment(outlined_scenes, out, "paper", test_share=0)
-    assert insugen.evaluate(model, out).left_out == 48 * 9
+    assert len(insugen.evaluate(model, out).scope.left_out) == 48 * 9
 
 
 def test_training_photos_are_known_after_another_tool_has_saved_them(model, outlined_scenes, src):
@@ -107,7 +107,7 @@ def test_training_photos_are_known_after_another_tool_has_saved_them(model, outl
         put_photo(src / f"x{photo.name}", cv2.resize(pixels_of(photo), (256, 256))[:, ::-1], quality=60)
         put(src / f"x{photo.stem}.txt", "0 .5 .5 .2 .2")
     put(src / "classes.txt", "insulator")
-    assert insugen.evaluate(model, src).left_out == 48
+    assert len(insugen.evaluate(model, src).scope.left_out) == 48
 
 
 def test_predict_writes_scores_that_evaluate_reads(model, outlined_scenes, out):

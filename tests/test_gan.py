@@ -94,7 +94,7 @@ def overlay(outlined_scenes, tmp_path_factory):
 
 def test_a_tiny_model_learns_to_draw_and_is_shown_beside_the_unchanged_photo(overlay, outlined_scenes):
     scores = insugen.evaluate(overlay, outlined_scenes, features="none")
-    assert (len(scores.cases), scores.left_out) == (12, 48)
+    assert (len(scores.scope.photos), len(scores.scope.left_out)) == (12, 48)
     assert scores.rows["model"]["AP50"] > 0.2 and scores.rows["unchanged photo"]["AP50"] == 0
     assert scores.rows["model"]["FID"] is None and 0.5 < scores.rows["unchanged photo"]["SSIM"] < 1
 
@@ -117,7 +117,7 @@ def test_the_papers_generator_learns_its_pairs_and_repeats_at_inference(scenes, 
     assert json.loads((out / "gan/model.json").read_text())["config"]["stroke"] == 3
     first, second = (insugen.predict(trained, scenes / "scene00.jpg", out / name).out for name in "ab")
     assert (first / "generated/scene00.png").read_bytes() == (second / "generated/scene00.png").read_bytes()
-    assert insugen.evaluate(trained, scenes, features="none").left_out == 8
+    assert len(insugen.evaluate(trained, scenes, features="none").scope.left_out) == 8
 
 
 def test_a_killed_run_resumes_to_the_same_weights(scenes, out):

@@ -89,7 +89,7 @@ def test_ranks_draw_apart_end_alike_and_write_one_model(name, trained, scenes):
         "model.safetensors",
         "photos.safetensors",
     ]
-    assert insugen.evaluate(trained / name, scenes, features="none").left_out == 8
+    assert len(insugen.evaluate(trained / name, scenes, features="none").scope.left_out) == 8
 
 
 def test_an_epoch_is_shared_between_the_ranks(trained):

@@ -7,13 +7,15 @@ import insugen
 from insugen.cli import options
 from insugen.errors import listed
 
-_GROUPS_SHOWN = 10
+_GROUPS_SHOWN, _LABELS_SHOWN = 10, 20
 
 
 @click.command()
 @options.source
 @click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
 @click.option("--report", metavar="FILE", help="Also write them as an HTML page with thumbnails.")
+@click.option("--model", metavar="MODEL", help="Also rank the labels that this model disagrees with.")
+@options.device
 @options.group_by
 @options.reading
 @options.jobs
@@ -39,6 +41,13 @@ def check(as_json: bool, **given: Any) -> None:
             terminal.say("alike", listed(photo.source for photo in group), "cyan")
         if (more := len(audit.duplicates) - _GROUPS_SHOWN) > 0:
             terminal.say("", f"and {more:,} more groups, which --json lists")
+        for error in (audit.label_errors or ())[:_LABELS_SHOWN]:
+            box = ", ".join(f"{side:.0f}" for side in error.instances[0].box)
+            terminal.say(error.kind, f"{error.photo.source}, at {box}: {error.cause}.", "yellow")
+        if (more := len(audit.label_errors or ()) - _LABELS_SHOWN) > 0:
+            terminal.say(
+                "", f"and {more:,} more doubts, which --json lists and `insugen review --model` shows"
+            )
         terminal.print_summary(audit.summary())
         if given["report"]:
             terminal.say("Report", given["report"])

@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 import insugen
+from insugen import choices
 from insugen.cli import options
 
 
@@ -19,6 +20,18 @@ from insugen.cli import options
 @options.choice(
     "--split", ("test", "val", "train", "all"), "[default: test, else val, else all]", default=False
 )
+@click.option(
+    "--min-score",
+    type=float,
+    help="Count predictions from this score. [default: the model's thresholds, or 0.5]",
+)
+@click.option("--trust-predictions", is_flag=True, help="Take unreviewed predictions in SRC as truth.")
+@options.choice(
+    "--class-numbers",
+    choices.CLASS_NUMBERS,
+    "How results number their classes, where that is in doubt.",
+    default=False,
+)
 @click.option("--sweep", is_flag=True, help="Also turn each string through every angle.")
 @options.sweeping
 @options.tile
@@ -31,11 +44,11 @@ def evaluate(as_json: bool, **given: Any) -> None:
     """Score a model, or another one's results, on labelled photos.
 
     MODEL is a model folder, a COCO results file, or a folder of YOLO text with scores or of generated
-    pictures. Photos that a model was trained on are left out.
+    pictures. Photos that a model was trained on are left out, and so are their copies.
 
     \b
     Example:
-      insugen evaluate model my-photos --sweep
+      insugen evaluate model my-photos
     """
     given["report"] = given["report"] or (None if as_json else "evaluation.html")
     evaluation = insugen.evaluate(**given, progress=not as_json)

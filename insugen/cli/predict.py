@@ -8,10 +8,17 @@ from insugen.cli import options
 
 @click.command()
 @click.argument("model")
-@click.argument("photos")
+@click.argument("photos", metavar="PHOTOS|VIDEO")
 @options.out
+@click.option(
+    "--min-score",
+    type=float,
+    help="Leave out predictions under this score. [default: each class's threshold]",
+)
+@click.option("--defects", metavar="A,B", help="The classes to list as findings. [default: all but strings]")
+@click.option("--locations", is_flag=True, help="Also write where the camera was for each finding.")
+@click.option("--every", type=float, metavar="SECONDS", help="Between a video's frames. [default: 1]")
 @options.tile
-@click.option("--min-score", type=float, default=0.25, help="Leave out predictions under this score.")
 @options.label_format("coco")
 @options.skip_bad
 @options.device
@@ -19,17 +26,14 @@ from insugen.cli import options
 @options.scheduler
 @options.overwrite
 def predict(**given: Any) -> None:
-    """Label photos with a trained model. Needs the extra `train`.
+    """Find strings and defects in new photos, or in a video.
+
+    OUT gets the photos with the model's labels, a row for each defect in findings.csv, and their crops.
 
     \b
     Example:
-      insugen predict model new-flight -o pre-labelled --format labelme
+      insugen predict model new-flight -o found
     """
     from insugen.cli import terminal
 
-    def next_step(result: Any) -> str:
-        if result.format == "labelme":
-            return f"labelme {terminal.quoted(given['out'], result.manifest[0].split)}"
-        return f"insugen convert {terminal.quoted(given['out'])} -o to-correct --format labelme"
-
-    terminal.run_job(insugen.predict, given, next_step)
+    terminal.run_job(insugen.predict, given, lambda _: f"insugen review {terminal.quoted(given['out'])}")

@@ -14,7 +14,7 @@ from insugen.operators.recipe import NO_RECIPE, Recipe
 from insugen.operators.sample import Sample
 from insugen.outlines.outliner import Outliner
 from insugen.report.parts import Sheet
-from insugen.report.run_page import contact_sheets
+from insugen.report.run_page import contact_sheets, run_page
 
 
 class Job:
@@ -59,6 +59,13 @@ class Job:
     def sheets(self, result: Result) -> list[Sheet]:
         """The report's pictures."""
         return contact_sheets(result.manifest, result.out)
+
+    def files(self, result: Result) -> dict[str, bytes | str]:
+        """The report, and any other file about the whole run."""
+        page = run_page(
+            result.command, result.summary(), result.problems, result.manifest, self.sheets(result)
+        )
+        return {"report.html": page}
 
 
 class Convert(Job):

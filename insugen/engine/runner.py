@@ -37,7 +37,6 @@ from insugen.operators.recipe import NO_RECIPE
 from insugen.options import Options
 from insugen.outlines.outliner import Outliner
 from insugen.parallel import Workers
-from insugen.report.run_page import run_page
 from insugen.sources.decisions import read_decisions
 
 LOST_LABELS = "labels out of frame or hidden"
@@ -254,10 +253,9 @@ def _finish(job: Job, folder: OutputFolder, result: Result, notes: list[str]) ->
         result.notes.append(
             f"{job.layout.format} cannot hold {', '.join(losses)}. {MANIFEST_FILE} keeps them."
         )
-    sheets = job.sheets(replace(result, out=folder.path))
     files = {
         **job.layout.dataset_files(result.manifest),
-        "report.html": run_page(result.command, result.summary(), result.problems, result.manifest, sheets),
+        **job.files(replace(result, out=folder.path)),
         MANIFEST_FILE: json_lines(
             result.manifest
         ),  # last, because its presence says that the run is complete

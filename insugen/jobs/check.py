@@ -15,8 +15,10 @@ from insugen.engine.guards import check_report_path, write_report
 from insugen.engine.workers import open_workers
 from insugen.errors import UNREADABLE, DataError, Problem, check_number, counted, listed
 from insugen.files import absolute
+from insugen.models.label_errors import LabelError, find_label_errors
 from insugen.options import Names, Renames
 from insugen.report.check_page import check_page
+from insugen.report.label_errors import error_sheet
 from insugen.sources.classes import relabel
 from insugen.sources.groups import Fingerprint, duplicate_groups, fingerprints, join_related
 from insugen.sources.loading import scan
@@ -28,6 +30,8 @@ from insugen.sources.splitting import leaks
 class Audit:
     dataset: Dataset  # the photos that would be used, and every problem
     duplicates: tuple[tuple[Photo, ...], ...] = ()
+    label_errors: tuple[LabelError, ...] | None = None  # the likeliest first, where a model has looked
+    notes: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         return f"<check: {'; '.join(text for _, text in self.summary())}>"
@@ -52,6 +56,10 @@ class Audit:
             lines += [(name.capitalize(), part.description(format=False)) for name, part in splits.items()]
         copies = counted(sum(map(len, self.duplicates)), "photo")
         lines.append(("Alike", f"{copies} in {counted(len(self.duplicates), 'group')} of duplicates"))
+        if self.label_errors is not None:
+            kinds = Counter(error.kind for error in self.label_errors).most_common()
+            lines.append(("Doubted", ", ".join(f"{count:,} {kind}" for kind, count in kinds) or "no label"))
+        lines += [("Note", note) for note in self.notes]
         severities = Counter(problem.severity for problem in self.problems)
         found = [counted(severities[name], name) for name in ("error", "warning")]
         return [*lines, ("Found", f"{', '.join(found)}, {counted(severities['repaired'], 'repair')}")]
@@ -66,12 +74,16 @@ class Audit:
             },
             "duplicates": [[photo.source for photo in group] for group in self.duplicates],
             "problems": [asdict(problem) for problem in self.problems],
+            "label_errors": [error.as_json() for error in self.label_errors or ()],
+            "notes": list(self.notes),
         }
 
 
 def check(
     source: str | Path,
     *,
+    model: str | Path | None = None,
+    device: str | None = None,
     report: str | Path | None = None,
     images: str | Path | None = None,
     from_format: str | None = None,
@@ -84,7 +96,10 @@ def check(
     scheduler: str | None = None,
     progress: bool = False,
 ) -> Audit:
-    """Audit a dataset. Faults in it are returned, not raised. `report` names an HTML file to write."""
+    """Audit a dataset. Faults in it are returned, not raised. `report` names an HTML file to write.
+
+    With `model`, a model folder, the result's `label_errors` rank the labels that it disagrees with.
+    """
     check_number("jobs", jobs, 1, 1024, whole=True)
     if report is not None:
         check_report_path(absolute(report))
@@ -97,8 +112,12 @@ def check(
             dataset = Dataset(absolute(source), "", (), (), (problem, *error.problems))
         with open_workers(dataset.photos, jobs, scheduler) as workers:
             audit = _audit(dataset, fingerprints(dataset.photos, True, workers), group_by, jobs)
+        if model is not None and audit.dataset.photos:
+            errors, notes = find_label_errors(model, audit.dataset, device, jobs)
+            audit = replace(audit, label_errors=tuple(errors), notes=tuple(notes))
     if report is not None:
-        write_report(absolute(report), check_page(audit.summary(), audit.dataset, audit.duplicates))
+        doubts = error_sheet([(e.photo, e.instances, e.cause) for e in audit.label_errors or ()], jobs)
+        write_report(absolute(report), check_page(audit.summary(), audit.dataset, audit.duplicates, doubts))
     return audit
 
 

@@ -18,14 +18,17 @@ _GROUPS, _PER_GROUP = 20, 4
 
 
 def check_page(
-    summary: Sequence[tuple[str, str]], dataset: Dataset, duplicates: Sequence[Sequence[Photo]]
+    summary: Sequence[tuple[str, str]],
+    dataset: Dataset,
+    duplicates: Sequence[Sequence[Photo]],
+    label_errors: parts.Sheet,
 ) -> str:
     photos = dataset.photos
     labels = Counter((i.label, photo.split or "unsplit") for photo in photos for i in photo.instances)
     splits = [name for name in (*SPLITS, "unsplit") if any(split == name for _, split in labels)]
     sample = Random(0).sample(photos, min(len(photos), _TILES))
     outlined = [i for photo in photos for i in photo.instances if i.outline is not None]
-    sheets = []
+    sheets = [label_errors]
     # Groups that cross splits come first: they spoil scores.
     for group in sorted(duplicates, key=lambda group: -len({photo.split for photo in group}))[:_GROUPS]:
         by_split = {photo.split: photo for photo in reversed(group)}

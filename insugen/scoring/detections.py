@@ -1,125 +1,77 @@
-"""Scores of a detector: run here, or read from its results."""
+"""Each photo's labels beside its predictions, from a detector that is run here or from results."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING
-
-import msgspec
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, TypeVar
 
 from insugen import progress
-from insugen.dataset import Dataset, Photo
-from insugen.errors import UNREADABLE, Fault, Problem, UsageError, counted, listed, refuse_unreadable
+from insugen.dataset import Instance, Photo
+from insugen.errors import UNREADABLE, Fault, Problem, refuse_unreadable
+from insugen.images import Pixels
+from insugen.models.classes import renamed
 from insugen.operators.picture import StoredPicture
 from insugen.operators.sample import Sample
 from insugen.options import Options
 from insugen.outlines.outliner import Outliner
 from insugen.parallel import jobs_for, parallel_map
-from insugen.scoring.evaluation import Evaluation
-from insugen.scoring.metrics import Case, average_precisions
-from insugen.scoring.results import read_results
-from insugen.scoring.rotation import Turned, curves, swept, tight
-from insugen.sources.provenance import find_provenance
+from insugen.scoring.metrics import Case
+from insugen.scoring.rotation import Turned, swept, tight
+from insugen.scoring.scope import Scope
 
 if TYPE_CHECKING:
     from insugen.models.detector.model import Detector
 
+T = TypeVar("T")
 
-class DetectionScorer:
-    """`sweep` is the step and the aspect threshold. A written sweep gives its curves unasked."""
 
-    def __init__(
-        self,
-        detector: Detector | Path,
-        dataset: Dataset,
-        photos: Sequence[Photo],
-        sweep: tuple[float, float] | None,
-        options: Options,
-    ) -> None:
-        names, provenance = options.classes, find_provenance(dataset.root)
-        self._strings = dataset.require_string_classes(names) if sweep else dataset.string_classes(names)
-        self._records = {p: r for p, r in provenance.records.items() if r.aspect_class} if provenance else {}
-        self._classes, self._photos, self._options = dataset.classes, photos, options
-        self._sweep = None if self._records else sweep
-        self._model = None if isinstance(detector, Path) else detector
-        if self._model and not set(self._model.classes) & set(dataset.counts()):
-            found, labelled = listed(self._model.classes), listed(dataset.counts())
-            raise UsageError(f"The model finds {found}, but the dataset labels {labelled}.")
-        if self._sweep and not self._model:
-            raise UsageError(
-                "--sweep needs a model to run. Score other results on the folder of a rotation-sweep."
-            )
-        self._results = read_results(detector, dataset, photos) if isinstance(detector, Path) else {}
-        rectangles = any(i.outline is not None for found in self._results.values() for i in found)
-        self._needs_outlines = bool(
-            sweep or self._records or rectangles or (self._model and self._model.oriented)
-        )
+def each_photo(work: Callable[[Photo], T], scope: Scope, options: Options, threads: bool) -> list[T]:
+    """In the photos' order. Under `--skip-bad`, those that cannot be read leave the scope."""
 
-    def evaluation(self) -> Evaluation:
-        photos, options, notes = self._photos, self._options, []
-        if self._needs_outlines:
-            photos = Outliner.of(self._strings, options).ahead(photos)
-        jobs = jobs_for((photo.size for photo in photos), options.jobs)
-        work = parallel_map(self._outcome, photos, jobs, threads=self._model is not None)
-        outcomes = list(progress.track(work, len(photos), "Scoring"))
-        refuse_unreadable([outcome for outcome in outcomes if isinstance(outcome, Problem)], options.skip_bad)
-        scored = [
-            (photo, *one) for photo, one in zip(photos, outcomes, strict=True) if isinstance(one, tuple)
-        ]
-        cases = [case for _, case, _ in scored]
-        truths = [truth for case in cases for truth in case.truths]
-        origins = Counter[str](t.origin for t in truths if t.label in self._strings and self._needs_outlines)
-        if origins["fit"] or origins["sam"]:
-            notes.append(
-                "The truth's outlines were themselves recovered, so scores show agreement with that."
-            )
-        if skipped := len(photos) - len(scored):
-            notes.append(f"Skipped: {counted(skipped, 'photo')} that cannot be read.")
-        labelled = {truth.label for truth in truths}
-        return Evaluation(
-            [photo for photo, _, _ in scored],
-            cases,
-            {
-                name: dict(
-                    zip(
-                        ("upright", "rectangle"),
-                        msgspec.to_builtins(average_precisions(cases, name)),
-                        strict=True,
-                    )
-                )
-                for name in self._classes
-                if name in labelled
-            },
-            origins,
-            curves([turned for _, _, turns in scored for turned in turns]),
-            notes,
-        )
-
-    def _outcome(self, photo: Photo) -> tuple[Case, list[Turned]] | Problem:
+    def attempt(photo: Photo) -> T | Problem:
         try:
-            return self._cases(photo, StoredPicture(photo.read()))
+            return work(photo)
         except Fault as fault:
             return fault.problem(UNREADABLE, photo.source)
 
-    def _cases(self, photo: Photo, picture: StoredPicture) -> tuple[Case, list[Turned]]:
-        truths, model = photo.instances, self._model
-        if self._needs_outlines:
-            truths = Outliner.of(self._strings, self._options)(truths, lambda: picture.pixels)
-        found = model.find(picture) if model else self._results[photo.path]
-        if record := self._records.get(photo.path):
-            boxes = [entry.box for entry in record.instances if entry.levelled]
-            marked = tight([replace(truth, levelled=truth.box in boxes) for truth in truths])
-            assert record.aspect_class and record.angle is not None
-            turned = Turned(record.source, marked, tight(found), record.aspect_class, record.angle)
+    jobs = jobs_for((photo.size for photo in scope.photos), options.jobs)
+    done = list(
+        progress.track(
+            parallel_map(attempt, scope.photos, jobs, threads=threads), len(scope.photos), "Scoring"
+        )
+    )
+    failures = [outcome for outcome in done if isinstance(outcome, Problem)]
+    refuse_unreadable(failures, options.skip_bad and len(failures) < len(done))
+    scope.leave_out(UNREADABLE, {problem.file: problem.cause for problem in failures})
+    return [outcome for outcome in done if not isinstance(outcome, Problem)]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """From a photo to its case, and to its pictures of a rotation sweep."""
+
+    outliner: Outliner
+    results: Mapping[str, Sequence[Instance]]
+    model: Detector | None
+    names: Mapping[str, str]  # the dataset's class for each of the model's
+    sweep: tuple[float, float] | None  # the step and the aspect threshold
+
+    def __call__(self, photo: Photo) -> tuple[Case, list[Turned]]:
+        picture, model = StoredPicture(photo.read()), self.model
+        truths = self.outliner(photo.instances, lambda: picture.pixels)
+        found = renamed(model.find(picture), self.names) if model else self.results.get(photo.source, ())
+        if view := photo.sweep:
+            marked = tight([replace(truth, levelled=truth.box in view.boxes) for truth in truths])
+            name = photo.made_from or photo.source
+            turned = Turned(name, marked, tight(found), view.aspect_class, view.angle)
             return turned, [turned]
-        turns: list[Turned] = []
-        if model and self._sweep:
-            small = Sample(picture, truths).reduced(model.zoom_for(photo.size))
-            turns += swept(
-                partial(model.find_all, zoom=small.zoom), photo.source, small, self._strings, *self._sweep
-            )
-        return Case(photo.source, truths, found), turns
+        case = Case(photo.source, truths, found)
+        if not (model and self.sweep):
+            return case, []
+        small = Sample(picture, truths).reduced(model.zoom_for(photo.size))
+
+        def find(pictures: Sequence[Pixels]) -> list[list[Instance]]:
+            return [renamed(own, self.names) for own in model.find_all(pictures, small.zoom)]
+
+        return case, list(swept(find, photo.source, small, self.outliner.strings, *self.sweep))

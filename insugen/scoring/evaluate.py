@@ -2,35 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-from insugen import choices, images
+from insugen import choices
 from insugen import progress as bars
-from insugen.dataset import SPLITS, Dataset, Photo
+from insugen.dataset import SPLITS, Dataset, Instance
 from insugen.engine.guards import check_report_path, write_report
 from insugen.engine.planning import read_source
-from insugen.errors import (
-    DataError,
-    UsageError,
-    check_choice,
-    check_number,
-    counted,
-    refuse_unreadable,
-    require_training,
-)
+from insugen.engine.workers import open_workers
+from insugen.errors import DataError, UsageError, check_choice, check_number, refuse_unreadable
 from insugen.files import absolute
-from insugen.models.gan.model import Gan
+from insugen.models.classes import model_classes
+from insugen.models.description import DESCRIPTION_FILE
 from insugen.models.loading import model_for_threads
 from insugen.models.seen import seen_photos
 from insugen.options import Names, Options, Renames
 from insugen.outlines.outliner import Outliner
-from insugen.scoring.detections import DetectionScorer
-from insugen.scoring.evaluation import Evaluation
-from insugen.scoring.generated import GeneratorScorer, PaintingScores, open_classifier, stored_paintings
-from insugen.sources.folder import is_output, walk
+from insugen.scoring.detections import Comparison, each_photo
+from insugen.scoring.evaluation import Evaluation, ResultCounts
+from insugen.scoring.generated import GeneratorScores, holds_pictures, score_generator
+from insugen.scoring.linking import link
+from insugen.scoring.metrics import DEFAULT_THRESHOLD
+from insugen.scoring.results import read_results
+from insugen.scoring.rotation import curves
+from insugen.scoring.scope import Scope, choose_photos, copies_of_training_photos
+from insugen.sources.classes import relabel
+from insugen.sources.groups import fingerprints
+
+if TYPE_CHECKING:
+    from insugen.models.detector.model import Detector
+
+# What each kind of thing that can be scored has use for. Any other of these options is refused.
+_DETECTOR, _GAN, _RESULTS, _PICTURES = "a detector", "a GAN", "results", "generated pictures"
+_APPLIES = {
+    "sweep": (_DETECTOR, _RESULTS),
+    "min-score": (_DETECTOR, _RESULTS),
+    "tile": (_DETECTOR,),
+    "class-numbers": (_RESULTS,),
+    "features": (_GAN, _PICTURES),
+}
 
 
 def evaluate(
@@ -38,6 +52,9 @@ def evaluate(
     source: str | Path | Dataset,
     *,
     split: str | None = None,
+    min_score: float | None = None,
+    trust_predictions: bool = False,
+    class_numbers: str | None = None,
     sweep: bool = False,
     step: float = 3,
     aspect_threshold: float = 8,
@@ -57,118 +74,113 @@ def evaluate(
     outline: str = "fit",
     sam_model: str | Path = choices.SAM_MODEL,
     device: str | None = None,
-    test_share: float | None = None,
-    val_share: float | None = None,
-    resplit: bool = False,
-    group_by: str | None = None,
-    seed: int = 0,
     jobs: int | None = None,
-    scheduler: str | None = None,
-    overwrite: bool = False,
     progress: bool = False,
-) -> Evaluation | PaintingScores:
-    """`model` is a model folder, a COCO results file, or a folder of YOLO text or of generated pictures.
+) -> Evaluation | GeneratorScores:
+    """Score a model on the labelled photos of `source` that it has not seen. See docs/evaluate.md.
 
-    `report` names an HTML file to write.
+    Args:
+        model: a model folder, a COCO results file, or a folder of YOLO text or of generated pictures.
+        split: "test", "val", "train" or "all". By default the first of test, val and all that has photos.
+        min_score: one threshold for precision and recall, in place of the model's own, or of 0.5 for results.
+        trust_predictions: take labels as truth even though they are unreviewed predictions.
+        class_numbers: "from-0", "from-1" or "coco": how results number their classes.
+        sweep: also turn each photo's longest strings through every `step` degrees.
+        report: an HTML file to write.
     """
     check_choice("split", split, (*SPLITS, "all"))
     check_choice("features", features, choices.FEATURES)
+    check_choice("class-numbers", class_numbers, choices.CLASS_NUMBERS)
     check_number("step", step, 0.05, 90)
-    shared, path = Options.among(locals()), absolute(model)
+    check_number("aspect-threshold", aspect_threshold, 1, 1000)
+    check_number("min-score", min_score, 0, 1)
+    options, path = Options.among(locals()), absolute(model)
     if report is not None:
         check_report_path(absolute(report))
-    with bars.shown(shared.progress), ExitStack() as stack:
-        dataset = read_source(source, None, shared)
-        refuse_unreadable(dataset.problems, shared.skip_bad)
-        chosen, split, notes = _photos_to_score(dataset, split)
-        loaded = (
-            stack.enter_context(model_for_threads(path, device=device, tile=tile, tile_size=tile_size))
-            if (path / "model.json").exists()
-            else None
-        )
-        photos = _unseen(chosen, seen_photos(path, dataset, jobs)) if loaded else chosen
-        evaluation: Evaluation | PaintingScores
-        if loaded and loaded.kind == "gan":
-            evaluation = _pictures(loaded, dataset, photos, sweep, shared, features, feature_weights)
-        elif not loaded and _holds_pictures(path):
-            evaluation = _pictures(path, dataset, photos, sweep, shared, features, feature_weights)
+    with bars.shown(progress), ExitStack() as stack:
+        loaded, kind = None, _PICTURES if holds_pictures(path) else _RESULTS
+        if (path / DESCRIPTION_FILE).exists():
+            loaded = stack.enter_context(
+                model_for_threads(path, device=device, tile=tile, tile_size=tile_size)
+            )
+            kind = _GAN if loaded.kind == "gan" else _DETECTOR
+        given = [
+            sweep,
+            min_score is not None,
+            tile or tile_size,
+            class_numbers,
+            feature_weights or features == "alexnet",
+        ]
+        for (option, kinds), used in zip(_APPLIES.items(), given, strict=True):
+            if used and kind not in kinds:
+                raise UsageError(f"--{option} is for {' and '.join(kinds)}, not for {kind}.")
+
+        stated = read_source(source, None, replace(options, rename=(), drop=(), class_order=()))
+        dataset = relabel(stated, rename, drop, class_order)
+        refuse_unreadable(dataset.problems, skip_bad)
+        scope = choose_photos(dataset, split, trust_predictions)
+        with open_workers(dataset.photos, jobs) as workers:
+            prints = [] if loaded else fingerprints(dataset.photos, True, workers)
+        if loaded:
+            scope.notes += loaded.notes
+            scope.leave_out_seen(seen_photos(loaded.folder, dataset, jobs))
         else:
-            detector = loaded if loaded and loaded.kind == "detector" else path
-            turning = (step, aspect_threshold) if sweep else None
-            evaluation = DetectionScorer(detector, dataset, photos, turning, shared).evaluation()
-    if faults := sum(problem.severity == "error" for problem in dataset.problems):
-        notes.append(f"Skipped: {counted(faults, 'fault')}, which `insugen check` lists.")
-    evaluation.split, evaluation.left_out = split, len(chosen) - len(photos)
-    evaluation.notes[:0] = notes
+            scope.leave_out_seen(copies_of_training_photos(dataset, prints, jobs))
+        if not any(photo.instances for photo in scope.photos):
+            raise DataError(
+                f"The set has no objects in its {scope.described()}, so there is nothing to score."
+            )
+
+        turning = (step, aspect_threshold) if sweep else None
+        evaluation: Evaluation | GeneratorScores
+        if loaded and loaded.kind == "detector":
+            names, notes = model_classes(loaded.classes, dataset)
+            scope.notes += notes
+            thresholds = {names[name]: score for name, score in loaded.thresholds.items() if name in names}
+            evaluation = _score(loaded, names, thresholds, min_score, turning, dataset, scope, options)
+        elif kind == _RESULTS:
+            results = read_results(path)
+            # Dropping or joining classes must not shift the numbers of the others.
+            order = dataset.classes if class_order else [dataset.renamed.get(c) or c for c in stated.classes]
+            found = link(results, dataset, prints, scope, order, class_numbers, skip_bad)
+            thresholds = dict.fromkeys(dataset.classes, DEFAULT_THRESHOLD)
+            evaluation = _score(found, {}, thresholds, min_score, turning, dataset, scope, options)
+            evaluation.results = ResultCounts(len(results), sum(map(len, found.values())), len(found))
+        else:
+            evaluation = score_generator(loaded or path, dataset, scope, options, features, feature_weights)
     if report is not None:
         write_report(absolute(report), evaluation.page())
     return evaluation
 
 
-def _photos_to_score(dataset: Dataset, split: str | None) -> tuple[list[Photo], str, list[str]]:
-    present = {photo.split for photo in dataset.photos}
-    chosen = split or next((name for name in ("test", "val") if name in present), "all")
-    photos = [photo for photo in dataset.photos if chosen in ("all", photo.split)]
-    if not photos:
-        raise UsageError(f"--split: the dataset has no {chosen} photos.")
-    return (
-        photos,
-        chosen,
-        ["There is no test split, so val is scored."] if chosen == "val" and not split else [],
-    )
-
-
-def _unseen(photos: Sequence[Photo], seen: Collection[str]) -> list[Photo]:
-    unseen = [photo for photo in photos if photo.source not in seen]
-    if not unseen:
-        raise DataError(
-            f"The model was trained or chosen on all {len(photos):,} of these photos. Score it on others."
-        )
-    return unseen
-
-
-def _holds_pictures(path: Path) -> bool:
-    suffixes = (
-        {file.suffix.lower() for file in walk(path)} if path.is_dir() and not is_output(path) else set()
-    )
-    return bool(suffixes & images.SUFFIXES) and ".txt" not in suffixes
-
-
-def _pictures(
-    generator: Gan | Path,
+def _score(
+    detector: Detector | dict[str, list[Instance]],
+    names: Mapping[str, str],
+    thresholds: Mapping[str, float],
+    min_score: float | None,
+    sweep: tuple[float, float] | None,
     dataset: Dataset,
-    photos: Sequence[Photo],
-    sweep: bool,
+    scope: Scope,
     options: Options,
-    features: str,
-    weights: str | Path | None,
-) -> PaintingScores:
-    require_training("Scoring generated pictures")
-    if sweep:
-        raise UsageError("--sweep is for detectors.")
-    strings, drawn = (
-        dataset.require_string_classes(options.classes),
-        dataset.pair_options,
-    )
-    style: dict[str, Any] = {"polygon": "rectangle", "stroke": 2, "resize": "stretch"} | (drawn or {})
-    classifier, notes = open_classifier(features, weights)
-    if isinstance(generator, Path):
-        named, paint = stored_paintings(generator, dataset, "stretch" if drawn else style["resize"])
-        wanted, photos = len(photos), [photo for photo in photos if photo.path in named]
-        if not photos:
-            raise DataError(
-                f"No picture in {generator} is named after a photo to score. Check SRC and --split."
-            )
-        notes += [f"{wanted - len(photos):,} of the photos have no generated picture."] * (
-            wanted > len(photos)
+) -> Evaluation:
+    model, results = (None, detector) if isinstance(detector, dict) else (detector, {})
+    written_sweep = any(photo.sweep for photo in scope.photos)
+    if sweep and not (model or written_sweep):
+        raise UsageError(
+            "--sweep needs a model to run. Score other results on the folder of a rotation-sweep."
         )
-    else:
-        painter = generator
-        style |= {"polygon": painter.config.polygon, "stroke": painter.config.stroke}
-        paint = lambda photo, pixels: painter.generate(pixels, square=True)  # noqa: E731
-    photos = Outliner.of(strings, options).ahead(photos)
-    polygon = style["polygon"] if drawn is None else "outline"  # a pair's polygons are minimal already
-    scorer = GeneratorScorer(strings, polygon, style["stroke"], classifier, options)
-    scores = scorer.scores(paint, photos, timed=not isinstance(generator, Path))
-    scores.notes += notes
-    return scores
+    strings = (dataset.require_string_classes if sweep else dataset.string_classes)(options.classes)
+    oriented = model.oriented if model else any(i.outline for found in results.values() for i in found)
+    if not (oriented or sweep or written_sweep):
+        strings = ()
+    outliner = Outliner.of(strings, options)
+    scope.photos = outliner.ahead(scope.photos) if strings else scope.photos
+    comparison = Comparison(outliner, results, model, names, sweep)
+    compared = each_photo(comparison, scope, options, threads=model is not None)
+    thresholds = {
+        name: thresholds[name] if min_score is None else min_score
+        for name in dataset.classes
+        if name in thresholds
+    }
+    turned = [one for _, own in compared for one in own]
+    return Evaluation(scope, [case for case, _ in compared], thresholds, strings, curves(turned))

@@ -24,8 +24,8 @@ NAMES = {"inception": "Inception v3", "alexnet": "AlexNet"}
 class Classifier:
     """Raises a `Fault` if there are no weights: scores of random features would mean nothing."""
 
-    def __init__(self, kind: str, weights: str | Path | None) -> None:
-        self.name, self._inception, self._device = NAMES[kind], kind == "inception", choose_device()
+    def __init__(self, kind: str, weights: str | Path | None, device: str | None) -> None:
+        self.name, self._inception, self._device = NAMES[kind], kind == "inception", choose_device(device)
         try:
             self._network: Any = (
                 timm.create_model("inception_v3.tv_in1k", pretrained=weights is None)

@@ -5,16 +5,15 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from insugen import geometry, images, progress
+from insugen import geometry, images
 from insugen.dataset import Dataset, Photo, read_photo
-from insugen.errors import UNREADABLE, DataError, Fault, Problem, counted, refuse_unreadable, require_training
-from insugen.formats.base import Annotation
+from insugen.errors import DataError, Fault, counted, listed, require_training
 from insugen.images import Pixels
 from insugen.operators.builtin import resizing
 from insugen.operators.effects import Plane, Warp
@@ -24,18 +23,22 @@ from insugen.options import Options
 from insugen.outlines.magenta import draw, pair_strings
 from insugen.outlines.outliner import Outliner
 from insugen.outlines.painting import Painting
-from insugen.parallel import jobs_for, parallel_map
+from insugen.parallel import parallel_map
 from insugen.report import parts
-from insugen.scoring.evaluation import scope_lines
+from insugen.scoring.detections import each_photo
+from insugen.scoring.evaluation import RECOVERED
+from insugen.scoring.linking import PhotoFinder
 from insugen.scoring.metrics import Case, match
 from insugen.scoring.pictures import frechet_distance, inception_score, likeness
-from insugen.sources.folder import walk
-from insugen.sources.matching import PhotoIndex
+from insugen.scoring.scope import Scope
+from insugen.sources.folder import is_output, walk
 
 if TYPE_CHECKING:
+    from insugen.models.gan.model import Gan
     from insugen.scoring.features import Classifier
 
-Paint = Callable[[Photo, Pixels], Painting]
+Generate: TypeAlias = Callable[[Photo, Pixels], Painting]
+Row: TypeAlias = dict[str, float | None]  # by column; None where a score is unavailable
 
 COLUMNS = ("SSIM", "PSNR", "SD", "IS", "FID", "AP50", "AP70", "AP90", "images a second")
 UNCHANGED = "unchanged photo"
@@ -45,26 +48,21 @@ _RESULT = re.compile(r"_(fake(_B)?|synthesized_image)$")
 
 
 @dataclass(repr=False)
-class PaintingScores:
-    rows: dict[str, dict[str, float | None]]  # "model" and UNCHANGED, by column; None where unavailable
-    cases: Sequence[Case]
+class GeneratorScores:
+    scope: Scope
+    rows: dict[str, Row]  # "model" and UNCHANGED
     tiles: Sequence[parts.Tile]
     features: str | None  # the network behind IS and FID
-    notes: list[str] = field(default_factory=list)
-    split: str = "all"
-    left_out: int = 0
 
     def __repr__(self) -> str:
-        return f"<evaluation of {counted(len(self.cases), 'picture')}: {self.rows}>"
+        return f"<evaluation of {self.scope.described()}: {self.rows}>"
 
     def as_json(self) -> dict[str, Any]:
-        context = {"images": len(self.cases), "split": self.split, "left_out": self.left_out}
-        return context | {"scores": self.rows, "features": self.features, "notes": self.notes}
+        return self.scope.as_json() | {"scores": self.rows, "features": self.features}
 
     def summary(self) -> list[tuple[str, str]]:
-        lines = scope_lines(len(self.cases), self.split, self.left_out)
-        lines += [("Features", f"IS and FID are from {self.features}")] * bool(self.features)
-        return lines + [("Note", note) for note in self.notes]
+        features = [("Features", f"IS and FID are from {self.features}")] if self.features else []
+        return [*self.scope.summary(), *features, *(("Note", note) for note in self.scope.notes)]
 
     def tables(self) -> list[parts.Table]:
         return [score_table("Generated", self.rows)]
@@ -76,52 +74,87 @@ class PaintingScores:
         )
 
 
-def score_table(title: str, rows: dict[str, dict[str, float | None]]) -> parts.Table:
+def score_table(title: str, rows: dict[str, Row]) -> parts.Table:
     def cell(value: float | None, column: str) -> str:
-        return (
-            "n/a"
-            if value is None
-            else f"{value:.{3 if column[:2] in ('SS', 'AP') else 1 + (column == 'IS')}f}"
-        )
+        decimals = 3 if column.startswith(("SSIM", "AP")) else 2 if column == "IS" else 1
+        return "n/a" if value is None else f"{value:.{decimals}f}"
 
     return parts.Table(
         title, list(COLUMNS), {name: [cell(row[c], c) for c in COLUMNS] for name, row in rows.items()}
     )
 
 
-def open_classifier(kind: str, weights: str | Path | None) -> tuple[Classifier | None, list[str]]:
+def holds_pictures(path: Path) -> bool:
+    if not path.is_dir() or is_output(path):
+        return False
+    suffixes = {file.suffix.lower() for file in walk(path)}
+    return bool(suffixes & images.SUFFIXES) and ".txt" not in suffixes
+
+
+def score_generator(
+    generator: Gan | Path,
+    dataset: Dataset,
+    scope: Scope,
+    options: Options,
+    features: str,
+    weights: str | Path | None,
+) -> GeneratorScores:
+    """`generator` is a GAN, or a folder of another one's pictures."""
+    require_training("Scoring generated pictures")
+    strings, pairs = dataset.require_string_classes(options.classes), dataset.pair_options
+    classifier, notes = open_classifier(features, weights, options.device)
+    scope.notes += notes
+    if isinstance(generator, Path):
+        generate, polygon, stroke = (
+            _stored(generator, dataset, scope),
+            "rectangle",
+            (pairs or {}).get("stroke", 2),
+        )
+    else:
+        generate = lambda photo, pixels: generator.generate(pixels, square=True)  # noqa: E731
+        polygon, stroke = generator.config.polygon, generator.config.stroke
+    scope.photos = Outliner.of(strings, options).ahead(scope.photos)
+    # A pair's polygons are minimal already.
+    scorer = GeneratorScorer(strings, polygon if pairs is None else "outline", stroke, classifier, options)
+    return scorer.scores(generate, scope, timed=not isinstance(generator, Path))
+
+
+def open_classifier(
+    kind: str, weights: str | Path | None, device: str | None = None
+) -> tuple[Classifier | None, list[str]]:
     if kind == "none":
         return None, []
     require_training("IS and FID")
     from insugen.scoring.features import Classifier
 
     try:
-        return Classifier(kind, weights), []
+        return Classifier(kind, weights, device), []
     except Fault as fault:
         return None, [f"IS and FID are unavailable: {fault}"]
 
 
-def stored_paintings(folder: Path, dataset: Dataset, resize: str) -> tuple[set[Path], Paint]:
-    """The photos that another generator's pictures are named after, and how to get each one's."""
-    index = PhotoIndex(dataset.root, [photo.path for photo in dataset.photos])
-    files = [file for file in walk(folder) if file.suffix.lower() in images.SUFFIXES]
-    # Placed as if inside the dataset, so that their folders tell namesakes apart.
-    sheets = [
-        Annotation(dataset.root / f.relative_to(folder), _RESULT.sub("", f.stem) + f.suffix) for f in files
-    ]
-    matched = {
-        photo: folder / first.file.relative_to(dataset.root)
-        for photo, (first, *_) in index.match(sheets, each_alone=True).items()
-    }
+def _stored(folder: Path, dataset: Dataset, scope: Scope) -> Generate:
+    """Reads the picture that is named after each photo. Photos without one leave the scope."""
+    finder, files = PhotoFinder(scope.photos), dict[str, Path]()
+    for file in walk(folder):
+        if file.suffix.lower() in images.SUFFIXES:
+            fitting = finder.named(file.relative_to(folder).with_stem(_RESULT.sub("", file.stem)).as_posix())
+            if len(fitting) > 1:
+                raise DataError(f"{file} fits several photos: {listed(photo.source for photo in fitting)}.")
+            files |= {photo.source: file for photo in fitting if photo.source not in files}
+    if not files:
+        raise DataError(f"No picture in {folder} is named after a photo to score. Check SRC and --split.")
+    cause = "no generated picture"
+    scope.leave_out(cause, {photo.source: cause for photo in scope.photos if photo.source not in files})
 
-    def paint(photo: Photo, pixels: Pixels) -> Painting:
-        drawn = StoredPicture(read_photo(matched[photo.path], "whole")).pixels
+    def generate(photo: Photo, pixels: Pixels) -> Painting:
+        drawn = StoredPicture(read_photo(files[photo.source], "whole")).pixels
         if drawn.shape[1] == 2 * drawn.shape[0] and photo.size[0] != 2 * photo.size[1]:
             drawn = np.ascontiguousarray(drawn[:, drawn.shape[0] :])  # a pair
-        warp = resizing(photo.size, (drawn.shape[1], drawn.shape[0]), resize)
+        warp = resizing(photo.size, (drawn.shape[1], drawn.shape[0]), "stretch")
         return Painting(drawn, warp(Plane(pixels)), warp.matrix)
 
-    return set(matched), paint
+    return generate
 
 
 @dataclass(frozen=True)
@@ -130,7 +163,7 @@ class _Scored:
     likeness: Sequence[dict[str, float]]  # of the generated picture, and of the unchanged photo
     classified: tuple[np.ndarray, np.ndarray] | None  # of those two, and of the target
     tile: parts.Tile
-    fault: float
+    error: float
 
 
 @dataclass(frozen=True)
@@ -141,88 +174,65 @@ class GeneratorScorer:
     classifier: Classifier | None
     options: Options
 
-    def scores(self, paint: Paint, photos: Sequence[Photo], timed: bool) -> PaintingScores:
-        jobs = jobs_for((photo.size for photo in photos), self.options.jobs)
-        work = parallel_map(lambda photo: self._scored(paint, photo), photos, jobs, threads=True)
-        outcomes = list(progress.track(work, len(photos), "Scoring"))
-        refuse_unreadable(
-            [outcome for outcome in outcomes if isinstance(outcome, Problem)], self.options.skip_bad
+    def scores(self, generate: Generate, scope: Scope, timed: bool) -> GeneratorScores:
+        outcomes = each_photo(lambda photo: self._scored(generate, photo), scope, self.options, threads=True)
+        cause = "a string has no outline"
+        scope.leave_out(
+            cause, {p.source: cause for p, one in zip(scope.photos, outcomes, strict=True) if not one}
         )
-        scored = [outcome for outcome in outcomes if isinstance(outcome, _Scored)]
-        if not scored:
+        if not (scored := [outcome for outcome in outcomes if outcome]):
             raise DataError(
                 "No photo has outlines for all of its strings, so there is no target to compare with."
             )
-        cases, notes = [one.case for one in scored], []
+        cases = [one.case for one in scored]
+        classified = [np.stack(own) for own in zip(*(one.classified or () for one in scored), strict=True)]
         rows = {}
         for side, name in enumerate(("model", UNCHANGED)):
-            row: dict[str, float | None] = dict.fromkeys(COLUMNS)
+            row: Row = dict.fromkeys(COLUMNS)
             row |= {key: float(np.mean([one.likeness[side][key] for one in scored])) for key in COLUMNS[:3]}
-            found = [replace(case, found=()) for case in cases] if side else cases
+            found = [replace(case, found=()) for case in cases] if name == UNCHANGED else cases
             if precision := match(found, self.strings[0], "rectangle").average_precision():
                 row |= {"AP50": precision.ap50, "AP70": precision.ap70, "AP90": precision.ap90}
-            if self.classifier and len(scored) > 1:
-                features, probabilities = (
-                    np.stack([one.classified[n] for one in scored if one.classified]) for n in (0, 1)
-                )
-                row |= {
-                    "IS": inception_score(probabilities[:, side]),
-                    "FID": frechet_distance(features[:, side], features[:, 2]),
-                }
-                if side and len(scored) < features.shape[2]:
-                    notes.append(
-                        f"{len(scored):,} images are too few to trust FID on {features.shape[2]:,} features."
-                    )
+            if classified and len(scored) > 1:
+                features, probabilities = classified
+                row["IS"] = inception_score(probabilities[:, side])
+                row["FID"] = frechet_distance(features[:, side], features[:, 2])
             rows[name] = row
         if timed:
-            good = {case.photo for case in cases}
-            rows["model"]["images a second"] = self._rate(
-                paint, [photo for photo in photos if photo.source in good][:_TIMED]
-            )
-        if skipped := len(photos) - len(scored):
-            notes.append(
-                f"Skipped: {counted(skipped, 'photo')} with a fault, or a string that has no outline."
+            rows["model"]["images a second"] = self._rate(generate, scope.photos[:_TIMED])
+        if classified and 1 < len(scored) < (length := classified[0].shape[2]):
+            scope.notes.append(
+                f"{counted(len(scored), 'image')} are too few to trust FID on {length:,} features."
             )
         if any(truth.origin in ("fit", "sam") for case in cases for truth in case.truths):
-            notes.append(
-                "The truth's outlines were themselves recovered, so these scores show agreement with that."
-            )
-        tiles = [one.tile for one in sorted(scored, key=lambda one: -one.fault)[:_SHOWN]]
-        return PaintingScores(rows, cases, tiles, self.classifier.name if self.classifier else None, notes)
+            scope.notes.append(RECOVERED)
+        tiles = [one.tile for one in sorted(scored, key=lambda one: -one.error)[:_SHOWN]]
+        return GeneratorScores(scope, rows, tiles, self.classifier.name if self.classifier else None)
 
-    def _rate(self, paint: Paint, photos: Sequence[Photo]) -> float:
+    def _rate(self, generate: Generate, photos: Sequence[Photo]) -> float:
         """From a photo at the generated size to the generated picture, on every worker."""
-        inputs = [(photo, paint(photo, StoredPicture(photo.read()).pixels).plain) for photo in photos]
+        inputs = [(photo, generate(photo, StoredPicture(photo.read()).pixels).plain) for photo in photos]
         start = time.monotonic()
-        count = sum(1 for _ in parallel_map(lambda one: paint(*one), inputs, self.options.jobs, threads=True))
+        count = sum(
+            1 for _ in parallel_map(lambda one: generate(*one), inputs, self.options.jobs, threads=True)
+        )
         return count / (time.monotonic() - start)
 
-    def _scored(self, paint: Paint, photo: Photo) -> _Scored | Problem | None:
-        try:
-            pixels = StoredPicture(photo.read()).pixels
-            outlined = Outliner.of(self.strings, self.options)(photo.instances, lambda: pixels)
-            if (truths := pair_strings(outlined, self.strings, self.polygon)) is None:
-                return None
-            painting = paint(photo, pixels)
-        except Fault as fault:
-            return fault.problem(UNREADABLE, photo.source)
-        truths, found = (
-            tuple(replace(t, label=self.strings[0]) for t in truths),
-            painting.strings(self.strings[0], photo.size),
-        )
-        shown = move_all(truths, Warp(painting.matrix, (painting.plain.shape[1], painting.plain.shape[0])))
-        target, pictures = (
-            draw(painting.plain, [i.polygon for i in shown], self.stroke),
-            (painting.drawn, painting.plain),
-        )
+    def _scored(self, generate: Generate, photo: Photo) -> _Scored | None:
+        pixels, label = StoredPicture(photo.read()).pixels, self.strings[0]
+        outlined = Outliner.of(self.strings, self.options)(photo.instances, lambda: pixels)
+        if (strings := pair_strings(outlined, self.strings, self.polygon)) is None:
+            return None
+        generated, truths = generate(photo, pixels), [replace(string, label=label) for string in strings]
+        found, pictures = generated.strings(label, photo.size), (generated.drawn, generated.plain)
+        shown = move_all(truths, Warp(generated.matrix, (generated.plain.shape[1], generated.plain.shape[0])))
+        target = draw(generated.plain, [i.polygon for i in shown], self.stroke)
         overlaps = [max((geometry.iou(t.polygon, f.polygon) for f in found), default=0) for t in truths]
         caption = f"{len(found)} drawn for {len(truths)}; IoU {', '.join(f'{iou:.2f}' for iou in overlaps)}"
         return _Scored(
             Case(photo.source, truths, found),
             [likeness(picture, target) for picture in pictures],
             self.classifier([*pictures, target]) if self.classifier else None,
-            parts.tile_of(
-                painting.drawn, [replace(i, origin="box", outline=None) for i in shown], photo.source, caption
-            ),
+            parts.tile_of(generated.drawn, [replace(i, outline=None) for i in shown], photo.source, caption),
             len(truths) - sum(overlaps) + max(0, len(found) - len(truths)),
         )

@@ -117,12 +117,14 @@ def match(cases: Sequence[Case], label: str, shape: Shape = "upright") -> Matche
 def average_precisions(
     cases: Sequence[Case], label: str
 ) -> tuple[AveragePrecision | None, AveragePrecision | None]:
-    """By upright box, and by rectangle where the predictions have any."""
+    """By upright box and by rectangle."""
+    return match(cases, label).average_precision(), rectangle_precision(cases, label)
+
+
+def rectangle_precision(cases: Sequence[Case], label: str) -> AveragePrecision | None:
+    """None where the predictions have no rectangles."""
     oriented = any(f.label == label and f.outline is not None for case in cases for f in case.found)
-    return (
-        match(cases, label).average_precision(),
-        match(cases, label, "rectangle").average_precision() if oriented else None,
-    )
+    return match(cases, label, "rectangle").average_precision() if oriented else None
 
 
 def outcomes(case: Case, thresholds: Mapping[str, float]) -> list[tuple[str | None, str | None]]:
@@ -163,7 +165,7 @@ def _assign(case: Case, label: str, shape: Shape) -> tuple[list[Instance], list[
     on_difficult = _most(measure(found, difficult))
     on_difficult[on_difficult <= _most(overlaps)] = 0
     # COCO: a crowd excuses any unmatched prediction that lies inside it.
-    in_crowd = _most(_shares_inside(found, crowds))
+    in_crowd = _most(geometry.box_shares(_boxes(found), _boxes(crowds)))
     on_box = _most(box_overlaps(found, boxed)) >= IOUS[0]
     rows = []
     for iou in IOUS:
@@ -191,14 +193,12 @@ def _area(instance: Instance) -> float:
     return (right - left) * (bottom - top)
 
 
+def _boxes(instances: Sequence[Instance]) -> np.ndarray:
+    return np.reshape([instance.box for instance in instances], (-1, 4))
+
+
 def box_overlaps(first: Sequence[Instance], second: Sequence[Instance]) -> np.ndarray:
-    return geometry.box_ious(*(np.reshape([i.box for i in side], (-1, 4)) for side in (first, second)))
-
-
-def _shares_inside(found: Sequence[Instance], crowds: Sequence[Instance]) -> np.ndarray:
-    ious, own = box_overlaps(found, crowds), np.array([_area(f) for f in found])[:, None]
-    shared = ious / (1 + ious) * (own + [_area(crowd) for crowd in crowds])
-    return shared / np.maximum(own, geometry.EPSILON)
+    return geometry.box_ious(_boxes(first), _boxes(second))
 
 
 def _rectangle_overlaps(first: Sequence[Instance], second: Sequence[Instance]) -> np.ndarray:

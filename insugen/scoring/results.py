@@ -1,143 +1,136 @@
-"""Another detector's predictions: COCO results, YOLO text with scores, or the output of `predict`."""
+"""Another detector's predictions as their files state them: COCO results, YOLO text, or insugen's output."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from insugen.dataset import Dataset, Instance, Photo
-from insugen.errors import DataError, Fault, UsageError, counted
+import shapely
+
+from insugen import geometry
+from insugen.dataset import Instance
+from insugen.errors import DataError, Fault, Problem, UsageError, counted
 from insugen.formats import coco, yolo
-from insugen.formats.base import Annotation, Shape, class_name
-from insugen.images import Header
+from insugen.formats.base import Shape, class_name
 from insugen.sources.folder import is_output, walk
-from insugen.sources.lists import is_list
 from insugen.sources.loading import load
-from insugen.sources.matching import PhotoIndex
-from insugen.sources.repair import instances_of
 from insugen.textfiles import expecting_structure, number, read_json, read_lines
 
 
-def read_results(path: Path, dataset: Dataset, scored: Sequence[Photo]) -> dict[Path, list[Instance]]:
-    """Predictions by photo. Until then, a shape's score travels as its `confidence`."""
+class Reference(NamedTuple):
+    """How results say which photo they are for."""
+
+    name: str  # a file name, with its folders if they are stated, or an id
+    is_id: bool = False
+    identity: str | None = None  # of the picture, where insugen wrote the results
+
+
+@dataclass
+class Results:
+    by_photo: dict[Reference, list[Instance]] = field(default_factory=lambda: defaultdict(list))
+    numbered: bool = False  # whether their classes are numbers, not names
+    yolo: bool = False  # then coordinates are shares of the picture
+    faults: list[Problem] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return sum(map(len, self.by_photo.values()))
+
+    @contextmanager
+    def reading(self, file: Path, place: str = "") -> Iterator[None]:
+        """Note a fault and go on, so that all are listed at once."""
+        try:
+            with expecting_structure():
+                yield
+        except Fault as fault:
+            self.faults.append(replace(fault.problem("result fault", str(file)), place=place or fault.place))
+
+
+def read_results(path: Path) -> Results:
     if not path.exists():
         raise UsageError(f"{path} does not exist.")
-    index = PhotoIndex(dataset.root, [photo.path for photo in dataset.photos])
-    try:
-        with expecting_structure():
-            if is_output(path):
-                sheets = list(_predicted(path, dataset))
-            elif path.suffix.lower() == ".json":
-                sheets = list(_coco(read_json(path), dataset, scored))
-            else:
-                sheets = list(_yolo(path, dataset, index))
-    except Fault as fault:
-        raise DataError("The results cannot be read.", [fault.problem("result fault", str(path))]) from None
-    matched = index.match(sheets, each_alone=True)
-    if faults := [fault.problem("result fault", f"{path}, {s.photo}") for s in sheets for fault in s.faults]:
-        raise DataError(f"The results have {counted(len(faults), 'fault')}.", faults)
-    if not any(photo.path in matched for photo in scored) and (sheets or path.is_dir()):
-        hint = (
-            "Pass --split with the one that they are for."
-            if matched
-            else "Name the dataset that they are for."
-        )
-        raise DataError(f"None of the results in {path} is for one of the photos to score. {hint}")
-    return {
-        photo.path: [i for s in matched.get(photo.path, ()) for i in _instances(s, photo)] for photo in scored
-    }
+    results = Results()
+    with results.reading(path):
+        if is_output(path):
+            _read_output(path, results)
+        elif path.suffix.lower() == ".json":
+            _read_coco(path, results)
+        else:
+            _read_yolo(path, results)
+    if results.faults:
+        raise DataError(f"The results have {counted(len(results.faults), 'fault')}.", results.faults)
+    return results
 
 
-def _instances(sheet: Annotation, photo: Photo) -> Iterator[Instance]:
-    for found in instances_of(sheet, Header(photo.size, 1, False, False), "")[0]:
-        yield replace(
-            found, score=found.confidence, confidence=None, origin="box" if found.origin == "box" else "model"
-        )
-
-
-def _predicted(path: Path, dataset: Dataset) -> Iterator[Annotation]:
+def _read_output(path: Path, results: Results) -> None:
     for photo in load(path).photos:
-        shapes = [
-            Shape(i.label, "", i.box, outline=i.outline, confidence=1 if i.score is None else i.score)
-            for i in photo.instances
+        results.by_photo[Reference(photo.made_from or photo.source, identity=photo.identity)] += [
+            replace(instance, score=1) if instance.score is None else instance for instance in photo.instances
         ]
-        yield Annotation(dataset.root / "results", photo.source, shapes=shapes)
 
 
-def _yolo(path: Path, dataset: Dataset, index: PhotoIndex) -> Iterator[Annotation]:
-    for file in walk(path) if path.is_dir() else [path]:
-        if file.suffix.lower() != ".txt" or is_list(file, index):
-            continue
-        # Placed as if inside the dataset, so that folders such as L/ and S/ tell namesakes apart.
-        sheet = Annotation(dataset.root / file.relative_to(path.parent), file.name, relative=True)
-        with sheet.reading("its text"):
-            for line_number, line in read_lines(file):
-                with sheet.reading(place := f"line {line_number}"):
-                    *row, score = yolo.fields(line)
-                    if len(row) % 2 == 0:
-                        raise Fault("the row has no score", "Ultralytics adds it with save_conf=True.")
-                    shape = yolo.row_shape(row, place)
-                    if int(shape.label) >= len(dataset.classes):
-                        raise Fault(
-                            f"class {shape.label} is past the dataset's {len(dataset.classes)} classes"
-                        )
-                    label = dataset.classes[int(shape.label)]
-                    sheet.shapes.append(replace(shape, label=label, confidence=number(score, "the score")))
-        yield sheet
-
-
-def _coco(content: Any, dataset: Dataset, scored: Sequence[Photo]) -> Iterator[Annotation]:
-    if not isinstance(content, list | dict):
-        raise Fault(
-            "the file holds no COCO results", "It must be a list of image_id, category_id, bbox and score."
-        )
-    entries = content if isinstance(content, list) else content["annotations"]
-    tables = [content] if isinstance(content, dict) else _own_tables(dataset, scored)
-    files = defaultdict(set)
-    for table in tables:
-        for image in table["images"]:
-            files[coco.id_key(image["id"])].add(str(image["file_name"]))
-    for photo in dataset.photos if not tables else ():
-        if photo.path.stem.isdecimal():  # Ultralytics turns the name 0007 into the id 7
-            files[str(int(photo.path.stem))].add(photo.path.name)
-    used = {coco.id_key(entry.get("category_id")) for entry in entries}
-    if tables:
-        names = coco.category_names(tables[0]["categories"], used)
-    else:  # numbered as insugen and Ultralytics do, unless a 0 shows otherwise
-        names = {str(n): name for n, name in enumerate(dataset.classes, 0 if "0" in used else 1)}
-    sheets: dict[str, Annotation] = {}
-    for place, entry in enumerate(entries, 1):
-        key = coco.id_key(entry.get("image_id"))
-        named = {str(entry["file_name"])} if "file_name" in entry else files.get(key) or {key}
-        if len(named) > 1:
-            raise Fault(
-                f"image_id {key} is in several of the dataset's files",
-                "Score one split, or L or S, at a time.",
+def _read_coco(path: Path, results: Results) -> None:
+    """A list of results, or a whole COCO file whose annotations have scores."""
+    entries, files, names = read_json(path), {}, {}
+    if isinstance(entries, dict):
+        files = {coco.id_key(image["id"]): image["file_name"] for image in entries["images"]}
+        names = {coco.id_key(own["id"]): class_name(own["name"]) for own in entries["categories"]}
+        entries = entries["annotations"]
+    if not isinstance(entries, list):
+        remedy = "It must be a list of image_id, category_id, bbox and score."
+        raise Fault("the file holds no COCO results", remedy)
+    results.numbered = not names and not all("category_name" in entry for entry in entries)
+    for count, entry in enumerate(entries, 1):
+        with results.reading(path, f"result {count}"):
+            file = entry.get("file_name") or files.get(coco.id_key(entry["image_id"]))
+            reference = (
+                Reference(str(file)) if file else Reference(coco.id_key(entry["image_id"]), is_id=True)
             )
-        [name] = named
-        sheet = sheets.setdefault(name, Annotation(dataset.root / "results", name))
-        with sheet.reading(f"result {place}"):
-            own = {"0": class_name(entry["category_name"])} if "category_name" in entry else None
-            plain = entry | ({"segmentation": entry["poly"]} if "poly" in entry else {})
-            shape = coco.annotation_shape(plain | ({"category_id": 0} if own else {}), own or names, None, "")
-            sheet.shapes.append(replace(shape, confidence=number(entry.get("score"), "the score")))
-    yield from sheets.values()
+            if results.numbered:
+                label = coco.id_key(entry["category_id"])
+            else:
+                label = class_name(entry.get("category_name") or names[coco.id_key(entry["category_id"])])
+            # Ultralytics calls an oriented box's corners "poly".
+            geometry_only = {
+                "bbox": entry.get("bbox"),
+                "segmentation": entry.get("poly") or entry.get("segmentation"),
+            }
+            shape = coco.annotation_shape(geometry_only | {"category_id": 0}, {"0": label}, None, "")
+            results.by_photo[reference].append(_prediction(shape, entry.get("score")))
 
 
-def _own_tables(dataset: Dataset, scored: Sequence[Photo]) -> list[dict[str, Any]]:
-    """The dataset's COCO files that list a photo to score. Their ids are what results refer to."""
-    names, tables = {photo.path.name for photo in scored}, []
-    for file in walk(dataset.root) if dataset.format == "coco" else ():
-        with suppress(Fault):
-            table = read_json(file) if file.suffix.lower() == ".json" else None
-            if (
-                coco.READER.recognises(table)
-                and table
-                and any(Path(i["file_name"]).name in names for i in table["images"])
-            ):
-                tables.append(table)
-    return tables
+def _read_yolo(path: Path, results: Results) -> None:
+    names = (
+        [class_name(line) for _, line in read_lines(file)] if (file := path / "classes.txt").is_file() else []
+    )
+    results.numbered, results.yolo = not names, True
+    for file in walk(path) if path.is_dir() else [path]:
+        if file.suffix.lower() != ".txt":
+            continue
+        lines = read_lines(file)
+        if lines and not yolo.READER.recognises(lines):
+            continue  # a list of classes or of photos
+        found = results.by_photo[Reference(file.relative_to(path).as_posix() if path.is_dir() else file.name)]
+        for line_number, line in lines:
+            with results.reading(file, f"line {line_number}"):
+                *row, score = yolo.fields(line)
+                if len(row) % 2 == 0:
+                    raise Fault("the row has no score", "Ultralytics adds it with save_conf=True.")
+                shape = yolo.row_shape(row, "")
+                if names and int(shape.label) >= len(names):
+                    raise Fault(f"class {shape.label} is past the end of classes.txt")
+                shape.label = names[int(shape.label)] if names else shape.label
+                found.append(_prediction(shape, score))
+    if not results.by_photo:
+        raise Fault("it is no model, and holds no results", "Name a model folder, COCO JSON or YOLO text.")
+
+
+def _prediction(shape: Shape, score: Any) -> Instance:
+    """Unlike a label it is never repaired or left out: one with no area is a false alarm like any other."""
+    parts = [geometry.from_points(part) for part in shape.parts if len(part) > 2]
+    outline = geometry.areas_of(shapely.union_all([shape.outline, *parts]))
+    box = shape.box or ((0, 0, 0, 0) if outline.is_empty else outline.bounds)
+    return Instance(shape.label, box, outline or None, "model", score=number(score, "the score"))

@@ -102,4 +102,4 @@ def curve_chart(curves: Mapping[str, Curve]) -> Markup:
         f"{name}: {counted(curve.strings, 'string')}": list(zip(curve.angles, curve.recall, strict=True))
         for name, curve in curves.items()
     }
-    return line_chart("Recall by the string's angle", series, "°", top=1)
+    return line_chart("Recall by the string's angle", series, "°", top=1, across=(-90, 90))

@@ -19,6 +19,7 @@ from insugen.models.gan.config import PRESETS, GanConfig, configured
 from insugen.models.gan.model import generate
 from insugen.models.torch_runtime import as_network
 from insugen.scoring.generated import UNCHANGED, GeneratorScorer, open_classifier, score_table
+from insugen.scoring.scope import Scope
 from insugen.studies.conclusions import StudyResult
 from insugen.studies.experiment import Costs, Experiment, train_into
 from insugen.training.data import TrainingData
@@ -133,7 +134,9 @@ class _Experiment(Experiment[Condition, Photo]):
         network = as_network(task.model.eval())
         with torch_threads(1):
             return self.scorer.scores(
-                lambda _, pixels: generate(network, task.config, pixels, square=True), tests, timed=True
+                lambda _, pixels: generate(network, task.config, pixels, square=True),
+                Scope(tests),
+                timed=True,
             ).as_json()
 
     def costs(self, design: Sequence[Condition], tests: Sequence[Photo]) -> Costs:
