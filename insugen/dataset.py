@@ -64,7 +64,7 @@ def split_named(name: str, loosely: bool = False) -> str | None:
     return splits.pop() if len(splits) == 1 and (plain or loosely) else None
 
 
-def _names_strings(name: str) -> bool:
+def names_strings(name: str) -> bool:
     rest, count = _STRING_WORD.subn(" ", " ".join(words(name)))
     return count > 0 and all(map(_STRING_KIND.fullmatch, rest.split()))
 
@@ -248,7 +248,7 @@ class Dataset:
                 raise UsageError(f"The dataset has no class '{name}'. {suggest(name, self.classes)}")
         if asked:
             return tuple(name for name in self.classes if name in asked)
-        named = tuple(filter(_names_strings, self.classes))
+        named = tuple(filter(names_strings, self.classes))
         used = tuple(self.counts())
         return named or (used if len(used) == 1 else ())
 

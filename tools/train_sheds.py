@@ -14,7 +14,7 @@ from torch.nn import functional
 from insugen.synthesis import STRING_CLASS, Style, random_scene
 from insugen.synthesis.canvas import mask_of
 
-SCENES, SIDE, CROP, STEPS, BATCH = 3000, 256, 128, 7000, 16
+SCENES, SIDE, CROP, STEPS, BATCH = 5000, 256, 128, 16000, 16
 OUT = Path(__file__).parent.parent / "insugen/synthesis/sheds.onnx"
 
 
@@ -68,16 +68,18 @@ def crop(scenes, random):
 
 torch.manual_seed(0)
 scenes, random = [scene(seed) for seed in range(SCENES)], np.random.default_rng(0)
-network = Sheds().to(memory_format=torch.channels_last)
+device = "cuda" if torch.cuda.is_available() else "cpu"
+network = Sheds().to(device, memory_format=torch.channels_last)
 optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.05)
 schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.006, total_steps=STEPS, pct_start=0.1)
+weight = torch.tensor(2.0, device=device)
 for step in range(STEPS):
     pictures, masks = (
-        torch.from_numpy(np.stack(column))
+        torch.from_numpy(np.stack(column)).to(device)
         for column in zip(*(crop(scenes, random) for _ in range(BATCH)), strict=True)
     )
     logits = network(pictures.permute(0, 3, 1, 2).float())[:, 0]
-    loss = functional.binary_cross_entropy_with_logits(logits, masks / 255, pos_weight=torch.tensor(2.0))
+    loss = functional.binary_cross_entropy_with_logits(logits, masks / 255, pos_weight=weight)
     optimizer.zero_grad()
     loss.backward()
     optimizer.step()
@@ -85,7 +87,7 @@ for step in range(STEPS):
     if step % 500 == 0:
         print(step, round(loss.item(), 3), flush=True)
 torch.onnx.export(
-    nn.Sequential(network, nn.Sigmoid()).eval(),
+    nn.Sequential(network.cpu(), nn.Sigmoid()).eval(),
     (torch.zeros(1, 3, CROP, CROP),),
     OUT,
     input_names=["pictures"],

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from random import Random
 
 import numpy as np
 
 from insugen.errors import Fault
-from insugen.operators.context import Context
+from insugen.operators.context import Context, TrainingPhotos
 from insugen.operators.sample import Sample
 from insugen.operators.step import Step, parameter
 from insugen.operators.values import Number, Range, Several, Word
@@ -19,6 +20,13 @@ from insugen.synthesis.clutter import add_clutter, add_occluders
 
 def drawn_on(sample: Sample, canvas: Canvas) -> Sample:
     return sample.with_image(canvas.pixels).with_instances(canvas.labels())
+
+
+@lru_cache(2)
+def _usual_widths(training: TrainingPhotos) -> dict[str, float]:
+    """The width of the dataset's typical string, in the pixels of each photo."""
+    share = float(np.median(training.string_sizes[:, 1].tolist() or 0))
+    return {photo.source: share * max(photo.size) for photo in training.photos}
 
 
 class Render(Step, name="render"):
@@ -37,14 +45,18 @@ class Render(Step, name="render"):
             raise Fault("kinds is empty", f"Name some of {', '.join(KINDS)}.")
 
     def style(self, context: Context) -> Style:
-        own = self.gap_class == "auto"
-        others = (name for name in context.classes if name not in context.strings)
+        gaps, gap_class = self.gaps, self.gap_class
+        if gap_class == "auto":
+            others = [name for name in context.classes if name not in {*context.strings, STRING_CLASS}]
+            gap_class = naming.gap_class(others) or GAP_CLASS
+            # With a class such as "broken insulator", a string that has a gap must not pass for a sound one.
+            gaps = 0 if any(map(naming.is_faulty_string, context.classes)) else gaps
         return Style(
             kinds=self.kinds,
             count=(self.count, self.count),
-            gaps=self.gaps,
+            gaps=gaps,
             string_class=context.strings[0] if context.strings else STRING_CLASS,
-            gap_class=(naming.gap_class(others) or GAP_CLASS) if own else self.gap_class,
+            gap_class=gap_class,
             thermal=self.background == "thermal",
         )
 
@@ -53,9 +65,8 @@ class Render(Step, name="render"):
         return (style.string_class, style.gap_class) if style.has_gaps else (style.string_class,)
 
     def draw(self, sample: Sample, random: Random, context: Context) -> tuple[int, Style]:
-        seed, widths = random.getrandbits(64), context.training.string_sizes[:, 1]
-        usual = float(np.median(widths)) if len(widths) else None
-        return seed, replace(self.style(context), usual_width=usual)
+        usual = _usual_widths(context.training).get(context.source, 0) * sample.zoom / max(sample.size)
+        return random.getrandbits(64), replace(self.style(context), usual_width=usual or None)
 
     def apply(self, sample: Sample, drawn: tuple[int, Style]) -> Sample:
         random, style = np.random.default_rng(drawn[0]), drawn[1]

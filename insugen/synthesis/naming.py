@@ -22,3 +22,10 @@ def gap_class(classes: Iterable[str]) -> str | None:
     return next(
         (name for pattern in _GAP_NAMES for name, bare in names.items() if re.fullmatch(pattern, bare)), None
     )
+
+
+def is_faulty_string(name: str) -> bool:
+    """Whether a class, such as "defective insulator", is for whole strings that have a defect."""
+    return bool(
+        re.search("insulator|string", name, re.I) and re.search("defect|broke|miss|fault|damage", name, re.I)
+    )

@@ -25,6 +25,7 @@ from insugen.models.loading import model_for_threads
 from insugen.models.torch_runtime import device_for
 from insugen.operators.recipe_file import RecipeSource
 from insugen.options import Names, Options, Renames
+from insugen.synthesis import STRING_CLASS
 from insugen.training import defaults, ranks
 from insugen.training.calibration import calibrate
 from insugen.training.data import TrainingData
@@ -101,7 +102,9 @@ def train_detector(
     with ranks.joined(device), bars.shown(options.progress and ranks.is_leader()):
         processor = device_for(model, device)
         dataset, usual_size = read_source(source, out, options), old.size if earlier else usual.size
-        data, size = defaults.data_and_size(dataset, recipe, size and padded(size), usual_size, options)
+        data, size = defaults.data_and_size(
+            dataset, model, recipe, size and padded(size), usual_size, options
+        )
         data = earlier.holding_back(data.without_repeats()) if earlier else data.without_repeats()
         asked: dict[str, Any] = {"model": model, "size": size, "backbone": architecture}
         asked |= {
@@ -146,14 +149,22 @@ def check_detector(model: str | None, size: int | None) -> None:
 def config_for(
     model: Any, architecture: str, size: int, data: TrainingData, photos: Sequence[TrainingPhoto]
 ) -> DetectorConfig:
-    """A class gets rectangles if most of its objects have outlines."""
+    """A class gets rectangles if most of its objects have outlines. Of renders, only strings count."""
     outlined, classes = defaultdict(list), data.dataset.classes
     for prepared in photos:
-        for instance in prepared.photo.instances:
+        for instance in (i for i in prepared.photo.instances if not i.synthetic):
             outlined[instance.label].append(instance.outline is not None)
+    for name in data.strings or (STRING_CLASS,):
+        outlined[name] = outlined[name] or [True]
     oriented = tuple(name for name in classes if model == "oriented" and np.mean(outlined[name] or 0) >= 0.5)
     return DetectorConfig(
-        model, architecture, size, classes, oriented, round(data.tile) if data.tile else None
+        model,
+        architecture,
+        size,
+        classes,
+        oriented,
+        round(data.tile) if data.tile else None,
+        tile_above=defaults.large_photo(photos, size),
     )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
@@ -53,6 +53,7 @@ class DetectorTask(Task):
     network: ClassVar[type[Oriented | FasterRcnn]]
     # The layers that have rows for each class: (the rows before the first class's, the rows of each).
     class_rows: ClassVar[dict[str, tuple[int, int]]]
+    synthetic_uses: ClassVar[int] = 1  # the steps that share a sample, where the recipe draws
     model: Oriented | FasterRcnn
 
     def __init__(
@@ -60,6 +61,8 @@ class DetectorTask(Task):
     ) -> None:
         self.config, self.device, self.seed = settings.config, settings.device, stream.seed
         self.stream, self._batch_size = stream, settings.batch
+        self._sample = lru_cache(2 * settings.batch)(stream.shuffled)
+        self._uses = self.synthetic_uses if stream.recipe.synthetic else 1
         self._validation = at_most(validation, MOST_VALIDATED)
         self.onnx_example = np.zeros((1, 3, 64, 96), np.uint8)
         torch.manual_seed(self.seed)
@@ -83,7 +86,9 @@ class DetectorTask(Task):
         raise NotImplementedError
 
     def batch(self, number: int) -> Batch:
-        samples = [self.stream.shuffled(number * self._batch_size + n) for n in range(self._batch_size)]
+        # The places in a batch take turns at getting a new sample.
+        turns = [(number + place % self._uses) // self._uses for place in range(self._batch_size)]
+        samples = [self._sample(turn * self._batch_size + place) for place, turn in enumerate(turns)]
         return self.collate(samples, np.random.default_rng([self.seed % 2**63, number]))
 
     def step(self, batch: dict[str, Tensor], done: float) -> dict[str, float]:
@@ -116,6 +121,15 @@ class OrientedTask(DetectorTask):
     defaults = Defaults("mobilenetv3_large_100.ra_in1k", size=640, batch=8, learning_rate=0.003)
     network = Oriented
     class_rows: ClassVar = {"head": (0, 1)}
+    synthetic_uses = 2  # each step cuts another window. Drawing a picture for each would cost too many steps
+
+    @cached_property
+    def _drawn_only(self) -> list[bool]:
+        """For each class, whether it is a part of strings that nobody has labelled in the real photos."""
+        objects = [instance for own in self.stream.photos for instance in own.photo.instances]
+        known = {*(i.label for i in objects if i.origin != "render"), *self.config.oriented}
+        draws = self.stream.recipe.synthetic or any(i.origin == "render" for i in objects)
+        return [draws and name not in known for name in self.config.classes]
 
     def optimizer(self, settings: DetectorSettings) -> torch.optim.Optimizer:
         groups = optimizers.fine_tuning(self.model, self.model.encoder, settings.learning_rate)
@@ -131,7 +145,17 @@ class OrientedTask(DetectorTask):
 
     def targets(self, sample: Sample) -> votes.Targets:
         turned = sample.matrix is None or not geometry.keeps_axes(sample.matrix)
-        return votes.encode(sample.instances, sample.size, self.config.classes, self.config.oriented, turned)
+        classes, oriented = self.config.classes, self.config.oriented
+        targets = votes.encode(sample.instances, sample.size, classes, oriented, turned)
+        if any(drawn := self._drawn_only):
+            # A real string may have a gap that nobody marked, and a class of another name may mean gaps.
+            real = [not (only or name in oriented) for name, only in zip(classes, drawn, strict=True)]
+            for instance in sample.instances:
+                if instance.origin != "render":
+                    votes.ignore(targets, drawn, instance)
+                elif instance.label not in oriented:
+                    votes.ignore(targets, real, instance)
+        return targets
 
     def collate(self, samples: Sequence[Sample], random: np.random.Generator) -> Batch:
         side = windows.side_for(samples)

@@ -25,6 +25,7 @@ _VALIDATIONS = (0.1, 0.25, 0.45, 0.65, 0.8, 0.9, 1.0)  # shares of the budget; t
 _LOG_POINTS = 100
 _CHECKPOINT_SECONDS, _VALIDATION_SECONDS = 60, 900  # at the most
 _VALIDATION_SHARE = 0.1  # of the time spent, past which a run against the clock skips a validation
+_CHUNK = 8  # batches in a row, which may share their pictures
 _MOST_WORKERS, _MOST_BATCHES = 12, 2**31 - 1
 
 
@@ -58,7 +59,7 @@ def batches(task: Task, first: int, jobs: int | None) -> Generator[dict[str, Ten
     hold_freed_memory()
     with (
         without_spinning() if on_cpu else nullcontext(),
-        closing(parallel_map(task.batch, numbers, workers)) as made,
+        closing(parallel_map(task.batch, numbers, workers, _CHUNK)) as made,
     ):
         for batch in made:
             yield {name: as_tensor(array, task.device) for name, array in batch.items()}

@@ -19,6 +19,12 @@ class DetectorConfig(msgspec.Struct, frozen=True):
     classes: tuple[str, ...]
     oriented: tuple[str, ...]  # the classes that get rectangles
     tile: Annotated[int, msgspec.Meta(ge=1, le=limits.SIDE)] | None = None  # in the photos' pixels
+    tile_above: int | None = None  # without `tile`, photos with a longer side than this are tiled even so
+
+
+def unasked_tile(config: DetectorConfig, side: float) -> float | None:
+    """For a photo with this longer side. Twice the detail, or for huge photos more."""
+    return min(side / 2, 3.2 * config.size) if config.tile_above and side > config.tile_above else None
 
 
 def network_zoom(photo: Size, size: int, tile: float | None) -> float:

@@ -18,7 +18,7 @@ from insugen.images import Pixels
 from insugen.models.base import Model, Network, sigmoid
 from insugen.models.description import DetectorDescription
 from insugen.models.detector import tiling, votes
-from insugen.models.detector.config import DetectorConfig, network_zoom, padded
+from insugen.models.detector.config import DetectorConfig, network_zoom, padded, unasked_tile
 from insugen.operators import labels
 from insugen.operators.effects import Warp
 from insugen.operators.picture import Picture
@@ -36,7 +36,8 @@ class Detector(Model):
 
     def find(self, picture: Picture, zoom: float = 1.0) -> list[Instance]:
         """`zoom` says how far the picture has been reduced from its photo already."""
-        tile = self.tile and self.tile * zoom
+        tile = self._tile_for(max(picture.size) / zoom)
+        tile = tile and tile * zoom
         coarse = Picture.of(picture.coarse(network_zoom(picture.size, self.config.size, tile)))
         tile = tile and round(tile * coarse.size[0] / picture.size[0])
         found = rescaled(tiling.find(self._detect, coarse.pixels, tile), coarse.size, picture.size)
@@ -47,7 +48,10 @@ class Detector(Model):
 
     def zoom_for(self, size: Size) -> float:
         """How far a photo can be reduced without the network seeing less."""
-        return min(1.0, network_zoom(size, self.config.size, self.tile))
+        return min(1.0, network_zoom(size, self.config.size, self._tile_for(max(size))))
+
+    def _tile_for(self, side: float) -> float | None:
+        return self.tile or unasked_tile(self.config, side)
 
     def _calibrated(self, instance: Instance) -> Instance:
         calibration = self._calibration.get(instance.label)
@@ -56,10 +60,15 @@ class Detector(Model):
         )
 
 
-def detect(network: Network, config: DetectorConfig, pixels: Pixels) -> list[Instance]:
-    """One pass of the network over a picture, with the objects in the picture's own pixels."""
+def detect(
+    network: Network, config: DetectorConfig, pixels: Pixels, side: int | None = None
+) -> list[Instance]:
+    """One pass of the network over a picture, with the objects in the picture's own pixels.
+
+    The network sees `side` pixels, by default the picture's longer side, as its size.
+    """
     height, width = pixels.shape[:2]
-    zoom = config.size / max(width, height)
+    zoom = config.size / (side or max(width, height))
     size = max(1, round(width * zoom)), max(1, round(height * zoom))
     canvas = np.zeros((padded(size[1]), padded(size[0]), 3), np.uint8)
     method = cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR

@@ -100,6 +100,14 @@ def encode(
     return targets
 
 
+def ignore(targets: Targets, classes: Sequence[bool], instance: Instance) -> None:
+    """On and right beside the object, the chosen classes are no longer taught to be absent."""
+    near = shapely.Polygon(instance.rectangle).buffer(STRIDE, join_style="mitre")
+    cells = shapely.contains_xy(near, cell_centres(*targets.present.shape[1:]).reshape(-1, 2))
+    chosen = np.array(classes)[:, None, None] & cells.reshape(targets.present.shape[1:])
+    targets.present_weight[chosen & (targets.present == 0)] = 0
+
+
 def decode(
     scores: np.ndarray, votes: np.ndarray, size: Size, classes: Sequence[str], oriented: Sequence[str]
 ) -> list[Instance]:
