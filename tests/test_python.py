@@ -11,6 +11,7 @@ from PIL import Image
 
 import insugen
 from insugen import Instance, Sample, UsageError, geometry
+from insugen.sources.loading import scan
 from insugen.synthesis import draw_scene
 
 IMAGE, BOX = texture(), (10, 20, 60, 40)
@@ -122,9 +123,11 @@ def test_a_preview_shows_each_variant_and_replaces_only_its_own_page(scenes, tmp
     assert notes.read_text() == "mine"
 
 
-def test_a_preview_finds_a_photo_of_a_variants_class(src, tmp_path):
+def test_a_preview_finds_a_photo_of_a_variants_class(src, tmp_path, monkeypatch):
+    monkeypatch.setattr("insugen.jobs.preview._READ", 4)
     for number in range(12):
         put_photo(src / f"{number:02}.png", IMAGE)
-        put(src / f"{number:02}.xml", voc(("rare" if number == 0 else "usual", BOX)))
+        put(src / f"{number:02}.xml", voc(("rare" if number == 1 else "usual", BOX)))
     recipe = {"variants": {"more": {"with_class": "rare", "steps": ["flip"]}}}
     assert insugen.preview(src, tmp_path / "page.html", recipe).read_text().count("<figcaption>more") == 1
+    assert [photo.source for photo in scan(src, most=4).photos] == ["00.png", "03.png", "06.png", "09.png"]

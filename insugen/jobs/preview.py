@@ -11,7 +11,7 @@ from pathlib import Path
 from insugen.dataset import Dataset, Photo
 from insugen.engine.guards import check_report_path, write_report
 from insugen.engine.planning import read_source
-from insugen.errors import UNREADABLE, DataError, Fault, counted
+from insugen.errors import UNREADABLE, DataError, Fault, InsugenError, counted
 from insugen.files import absolute
 from insugen.operators.recipe import Recipe
 from insugen.operators.recipe_file import RecipeSource, load_recipe
@@ -20,7 +20,10 @@ from insugen.options import Names, Options, Renames
 from insugen.outlines.outliner import Outliner
 from insugen.parallel import parallel_map
 from insugen.report.parts import THUMBNAIL, Tile, render, tile_of
+from insugen.sources.classes import relabel
+from insugen.sources.loading import scan
 
+_READ = 200  # photos whose labels are read
 _PHOTOS = 4
 _COPIES = 4  # of a variant, or of its tiles
 _DETAIL = 2 * THUMBNAIL  # pixels across a reduced photo, so that a step can still enlarge it
@@ -41,13 +44,11 @@ def preview(
     seed: int = 0,
 ) -> Path:
     """Write a page, `out`, that shows what the recipe makes of a few photos. Returns the page's path."""
-    options, loaded, page = (
-        replace(Options.among(locals()), skip_bad=True),
-        load_recipe(recipe),
-        absolute(out),
-    )
+    options, loaded, page = Options.among(locals()), load_recipe(recipe), absolute(out)
     check_report_path(page)
-    dataset = read_source(source, None, options)
+    dataset = _read_part(source, loaded, options) or read_source(
+        source, None, replace(options, skip_bad=True)
+    )
     # Splitting would read every photo, so those that the source does not hold out stand for training photos.
     photos = _choose([replace(photo, split=photo.split or "train") for photo in dataset.photos], loaded)
     outliner = Outliner.of(dataset.string_classes(classes), options)
@@ -72,6 +73,26 @@ def preview(
     ]
     write_report(page, render(title=f"insugen recipe {bound.name}", summary=summary, sheets=sheets))
     return page
+
+
+def _read_part(source: str | Path | Dataset, recipe: Recipe, options: Options) -> Dataset | None:
+    """None where that does not do, such as when the part lacks a class that the user names."""
+    if isinstance(source, Dataset):
+        return None
+    try:
+        part = scan(
+            source,
+            images=options.images,
+            from_format=options.from_format,
+            unlabelled=options.unlabelled,
+            most=_READ,
+        )
+        part = relabel(part, options.rename, options.drop, options.class_order)
+        part.string_classes(options.classes)
+    except InsugenError:
+        return None
+    wanted = {name for variant in recipe.variants for name in variant.with_class}
+    return part if part.counts() and wanted <= part.counts().keys() else None
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from random import Random
 from typing import Any, NamedTuple
 
 from insugen import limits
-from insugen.dataset import Dataset, Instance
+from insugen.dataset import Dataset, Instance, names_strings
 from insugen.errors import Fault, UsageError, check_number, suggest
 from insugen.operators.context import Context, TrainingPhotos
 from insugen.operators.sample import Sample
@@ -161,7 +161,7 @@ class Recipe:
         if self.context:
             return replace(self.context, source=photo, split=split)
         classes = tuple(dict.fromkeys(instance.label for instance in sample.instances))
-        strings = tuple(name for name in classes if "insulator" in name.casefold())
+        strings = tuple(filter(names_strings, classes))
         return Context(classes, strings, source=photo, split=split)
 
     def variants_for(self, split: str | None) -> tuple[Variant, ...]:

@@ -52,6 +52,14 @@ class Folder:
     def unused(self, path: Path, cause: str, remedy: str = "") -> None:
         self.warn("unused file", path, f"not read: {cause}", remedy)
 
+    def thin(self, most: int) -> None:
+        """Keeps at most that many photos, and drops the files that are named after the others."""
+        kept = self.photos[:: 1 + len(self.photos) // (most + 1)]
+        dropped = {photo.stem for photo in self.photos} - {photo.stem for photo in kept}
+        self.photos = kept
+        for files in (self.labels, self.lists, self.masks):
+            files[:] = [file for file in files if file.stem not in dropped]
+
 
 def relative_name(path: Path, root: Path) -> str:
     """The path as messages and manifests give it."""

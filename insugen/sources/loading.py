@@ -76,12 +76,18 @@ def scan(
     from_format: str | None = None,
     unlabelled: str | None = None,
     jobs: int | None = None,
+    most: int | None = None,
 ) -> Dataset:
-    """Like `load`, but faults only go into the dataset's `problems`, and their photos are left out."""
+    """Like `load`, but faults only go into the dataset's `problems`, and their photos are left out.
+
+    With `most`, it reads no more photos than that, from across the source, for a quick look.
+    """
     check_choice("from", from_format, choices.READ_FORMATS)
     check_choice("unlabelled", unlabelled, choices.UNLABELLED)
     path = absolute(source)
     folder = read_folder(path, absolute(images) if images else None)
+    if most:
+        folder.thin(most)
     pictures, provenance = folder.photos + folder.masks, find_provenance(folder.root)
     if provenance:
         folder.photos = provenance.photos_among(folder.photos)

@@ -199,10 +199,9 @@ class OverlayTask(GanTask):
     def target(self, sample: Sample) -> np.ndarray:
         fill, edges = np.zeros((2, *self.config.canvas), np.uint8)
         for instance in sample.instances:
-            inner = instance.polygon.buffer(-0.4, join_style="mitre")  # fillPoly also paints what it touches
-            rings = [np.rint((r - 0.5) * 16).astype(np.int32) for r in geometry.rings_of(inner) if len(r)]
-            cv2.fillPoly(fill, rings, 255, shift=4)
-            cv2.polylines(edges, rings, True, 255, overlay.STRIDE - 1, shift=4)
+            fill |= geometry.rasterise(instance.polygon, self.config.canvas, exact=True)
+            rings = [geometry.fixed_point(ring) for ring in geometry.rings_of(instance.polygon)]
+            cv2.polylines(edges, rings, True, 255, overlay.STRIDE - 1, shift=geometry.SUBPIXEL_BITS)
         zoom = 1 / overlay.STRIDE
         return np.array(
             [cv2.resize(m, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA) for m in (fill, edges)]
