@@ -188,7 +188,7 @@ def test_fid_and_is_agree_with_scipy(count):
 
 def test_the_study_gives_each_table_beside_the_unchanged_photo(scenes, out, monkeypatch):
     # After four steps a generator draws only speckle, which takes seconds a picture to search.
-    monkeypatch.setattr("insugen.outlines.painting.read_polygons", lambda mask: [])
+    monkeypatch.setattr("insugen.outlines.generated.read_polygons", lambda mask: [])
     findings = insugen.study(
         scenes, out, gan=True, tables=["ablation", "epochs"], steps=4, size=128, batch=1, features="none"
     )

@@ -26,7 +26,7 @@ from insugen.sources.loading import scan
 _READ = 200  # photos whose labels are read
 _PHOTOS = 4
 _COPIES = 4  # of a variant, or of its tiles
-_DETAIL = 2 * THUMBNAIL  # pixels across a reduced photo, so that a step can still enlarge it
+_DETAIL = 1.6 * THUMBNAIL  # pixels across a reduced photo, so that a step can still enlarge it
 
 
 def preview(

@@ -20,9 +20,9 @@ from insugen.operators.effects import Plane, Warp
 from insugen.operators.labels import move_all
 from insugen.operators.picture import StoredPicture
 from insugen.options import Options
+from insugen.outlines.generated import GeneratedPicture
 from insugen.outlines.magenta import draw, pair_strings
 from insugen.outlines.outliner import Outliner
-from insugen.outlines.painting import Painting
 from insugen.parallel import parallel_map
 from insugen.report import parts
 from insugen.scoring.detections import each_photo
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from insugen.models.gan.model import Gan
     from insugen.scoring.features import Classifier
 
-Generate: TypeAlias = Callable[[Photo, Pixels], Painting]
+Generate: TypeAlias = Callable[[Photo, Pixels], GeneratedPicture]
 Row: TypeAlias = dict[str, float | None]  # by column; None where a score is unavailable
 
 COLUMNS = ("SSIM", "PSNR", "SD", "IS", "FID", "AP50", "AP70", "AP90", "images a second")
@@ -147,12 +147,12 @@ def _stored(folder: Path, dataset: Dataset, scope: Scope) -> Generate:
     cause = "no generated picture"
     scope.leave_out(cause, {photo.source: cause for photo in scope.photos if photo.source not in files})
 
-    def generate(photo: Photo, pixels: Pixels) -> Painting:
+    def generate(photo: Photo, pixels: Pixels) -> GeneratedPicture:
         drawn = StoredPicture(read_photo(files[photo.source], "whole")).pixels
         if drawn.shape[1] == 2 * drawn.shape[0] and photo.size[0] != 2 * photo.size[1]:
             drawn = np.ascontiguousarray(drawn[:, drawn.shape[0] :])  # a pair
         warp = resizing(photo.size, (drawn.shape[1], drawn.shape[0]), "stretch")
-        return Painting(drawn, warp(Plane(pixels)), warp.matrix)
+        return GeneratedPicture(drawn, warp(Plane(pixels)), warp.matrix)
 
     return generate
 

@@ -20,8 +20,8 @@ from insugen.models.gan.config import GanConfig
 from insugen.operators.builtin import resizing
 from insugen.operators.effects import Plane, Warp
 from insugen.operators.picture import Picture
+from insugen.outlines.generated import GeneratedPicture
 from insugen.outlines.magenta import draw
-from insugen.outlines.painting import Painting
 
 _LEAST_CELLS = 24  # at half the size that the overlay generator sees
 _LEAST_SURE = 0.6  # a region's mean probability, below which it is not drawn
@@ -34,14 +34,14 @@ class Gan(Model):
         super().__init__(folder, description)
         self.config, self._network = description.config, network
 
-    def generate(self, pixels: Pixels, square: bool) -> Painting:
+    def generate(self, pixels: Pixels, square: bool) -> GeneratedPicture:
         return generate(self._network, self.config, pixels, square)
 
     def find(self, picture: Picture) -> list[Instance]:
         return self.generate(picture.pixels, square=False).strings(self.config.label, picture.size)
 
 
-def generate(network: Network, config: GanConfig, pixels: Pixels, square: bool) -> Painting:
+def generate(network: Network, config: GanConfig, pixels: Pixels, square: bool) -> GeneratedPicture:
     """The photo with magenta. With `square` it has a pair's size; else its own, if the generator can."""
     size = pixels.shape[1], pixels.shape[0]
     to_input = resizing(size, config.canvas, config.resize)
@@ -49,7 +49,7 @@ def generate(network: Network, config: GanConfig, pixels: Pixels, square: bool) 
     [[output]] = network(small.transpose(2, 0, 1)[None])
     if not config.architecture:
         drawn = output.transpose(1, 2, 0).round().astype(np.uint8, order="C")
-        return Painting(drawn, small, to_input.matrix)
+        return GeneratedPicture(drawn, small, to_input.matrix)
     fill, edges = (sigmoid(cv2.resize(logits, None, fx=2, fy=2)) for logits in output)
     to_photo = cv2.invertAffineTransform(to_input.matrix * len(fill) / len(small))
     regions = list(_regions(fill, edges, to_photo, config.polygon))
@@ -60,7 +60,9 @@ def generate(network: Network, config: GanConfig, pixels: Pixels, square: bool) 
     ]
     stroke = max(config.stroke, round(config.stroke * min(shown.size) / config.size))
     plain = shown(Plane(pixels))
-    return Painting(draw(plain, [o for o in outlines if o.area], stroke), plain, shown.matrix, regions)
+    return GeneratedPicture(
+        draw(plain, [o for o in outlines if o.area], stroke), plain, shown.matrix, regions
+    )
 
 
 def _regions(

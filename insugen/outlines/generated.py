@@ -16,7 +16,7 @@ from insugen.outlines.magenta_reading import read_polygons, strokes
 
 
 @dataclass(frozen=True)
-class Painting:
+class GeneratedPicture:
     drawn: Pixels
     plain: Pixels  # the photo, at the same size
     matrix: Matrix  # from the photo's own pixels
