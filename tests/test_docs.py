@@ -95,6 +95,8 @@ def test_every_block_runs(page, readers_folder, tmp_path, monkeypatch, request):
     for name, tiny in TINY.items():
         if name == "synthesize" or find_spec("timm"):
             monkeypatch.setitem(vars(insugen), name, partial(shrunk, getattr(insugen, name), tiny))
+    monkeypatch.setattr("insugen.review.server.Server.serve", lambda *_: None)  # as if Ctrl-C came at once
+    monkeypatch.setattr("webbrowser.open", lambda address: None)
     names = {"__name__": "__main__"}
     for language, text in blocks(page):
         assert language in ("sh", "python", "yaml", "text"), f"a block of '{language}' cannot be run"

@@ -13,6 +13,7 @@ import msgspec
 from insugen.dataset import Dataset
 from insugen.engine.journal import Journal
 from insugen.manifest import RUN_FILE
+from insugen.sources.decisions import read_decisions
 
 
 class Placement(NamedTuple):
@@ -29,8 +30,9 @@ def with_earlier_class_order(dataset: Dataset, out: Path) -> Dataset:
     """New classes come last, so that the label files that are already in `out` stay right."""
     with suppress(OSError, msgspec.DecodeError):  # no run, or one that the journal will refuse
         earlier = msgspec.json.decode((out / RUN_FILE).read_bytes(), type=_Classes).classes
-        if set(earlier) < set(dataset.classes):
-            return replace(dataset, classes=tuple(dict.fromkeys([*earlier, *dataset.classes])))
+        added = read_decisions(out).classes  # in review
+        if added or set(earlier) < set(dataset.classes):
+            return replace(dataset, classes=tuple(dict.fromkeys([*earlier, *added, *dataset.classes])))
     return dataset
 
 

@@ -69,10 +69,10 @@ class Copy(Convert):
 class Saver(threading.Thread):
     """Finishes the copy, if there is one, and then keeps the label files up with the decisions."""
 
-    def __init__(self, folder: ReviewFolder, format: str, copy: Copy | None, options: Options) -> None:
+    def __init__(self, folder: ReviewFolder, copy: Copy | None, options: Options) -> None:
         super().__init__(daemon=True)
         self.task = Task()
-        self._folder, self._format, self._copy = folder, format, copy
+        self._folder, self._copy = folder, copy
         # Forking is not safe beside a server's threads.
         self._options = replace(options, jobs=1, progress=False)
         self._times: Mapping[Path, int] = modified_times(folder.dataset.inputs) if folder.in_place else {}
@@ -104,7 +104,7 @@ class Saver(threading.Thread):
     def _update(self) -> None:
         decisions = self._folder.decisions
         if decisions.count > decisions.written:
-            self._files = self._files or LabelFiles(self._folder, self._format, self._times)
+            self._files = self._files or LabelFiles(self._folder, self._times)
             self._files.update()
 
     def finish(self) -> None:

@@ -6,15 +6,20 @@ import os
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import filelock
 
 from insugen.dataset import Dataset, Photo
+from insugen.engine.layouts import DatasetLayout
 from insugen.errors import InsugenError, UsageError
+from insugen.formats.base import class_name
 from insugen.manifest import STATE_FOLDER, json_lines
 from insugen.review.labels import Labels
 from insugen.sources.decisions import DECISIONS_FILE, Decision, NewClass, Written, read_decisions
+
+_LONGEST_CLASS_NAME = 100
 
 
 @contextmanager
@@ -38,8 +43,8 @@ def locked(folder: Path, name: str) -> Iterator[None]:
 class ReviewFolder:
     """`dataset` was read from `path` itself, or else from a source that is being copied there."""
 
-    def __init__(self, path: Path, dataset: Dataset) -> None:
-        self.path, self.dataset = path, dataset
+    def __init__(self, path: Path, dataset: Dataset, format: str) -> None:
+        self.path, self.dataset, self._format = path, dataset, format
         self.in_place = dataset.root == path
         self.decisions = read_decisions(path)
         self.changed = threading.Event()  # set by each new decision
@@ -50,6 +55,11 @@ class ReviewFolder:
     @property
     def classes(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys([*self.dataset.classes, *self.decisions.classes]))
+
+    def layout(self, *more_classes: str) -> DatasetLayout:
+        return DatasetLayout(
+            replace(self.dataset, classes=(*self.classes, *more_classes)), self._format, None
+        )
 
     def key(self, photo: Photo) -> tuple[str | None, str]:
         """The picture's `file` and `source` in the manifest."""
@@ -78,7 +88,14 @@ class ReviewFolder:
         self.changed.set()
 
     def add_class(self, name: str) -> None:
-        self.append([NewClass(name)])
+        if len(name) > _LONGEST_CLASS_NAME or not name.strip() or not name.isprintable():
+            raise UsageError(f"A class needs a name of 1 to {_LONGEST_CLASS_NAME} printable characters.")
+        name = class_name(name)
+        with self.lock:
+            if name.casefold() in map(str.casefold, self.classes):
+                raise UsageError(f"The class '{name}' exists already.")
+            self.layout(name)  # which refuses a name that the format could not tell from another
+            self.append([NewClass(name)])
 
     def append(self, lines: Sequence[Decision | NewClass | Written]) -> None:
         """Returns once the lines would outlive a power cut."""

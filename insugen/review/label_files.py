@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -11,7 +10,6 @@ import xxhash
 
 from insugen.dataset import Photo
 from insugen.engine.folder import OutputFolder
-from insugen.engine.layouts import DatasetLayout
 from insugen.errors import InsugenError, listed
 from insugen.files import write_atomically
 from insugen.manifest import MANIFEST_FILE, STATE_FOLDER, ImageRecord, json_lines, read_records
@@ -28,8 +26,8 @@ def modified_times(paths: Iterable[Path]) -> dict[Path, int]:
 class LabelFiles:
     """`times` says when each label file had last been changed as the review read it."""
 
-    def __init__(self, folder: ReviewFolder, format: str, times: Mapping[Path, int]) -> None:
-        self._folder, self._format, self._times = folder, format, dict(times)
+    def __init__(self, folder: ReviewFolder, times: Mapping[Path, int]) -> None:
+        self._folder, self._times = folder, dict(times)
         self._output = OutputFolder(folder.path, folder.path)
         self._output.journal.drop_torn_line()
         self._records = read_records((folder.path / MANIFEST_FILE).read_bytes())
@@ -40,12 +38,9 @@ class LabelFiles:
     def _photo(self, record: ImageRecord) -> Photo | None:
         return self._photos.get(record.file if self._folder.in_place else record.source)
 
-    def _layout(self) -> DatasetLayout:
-        return DatasetLayout(replace(self._folder.dataset, classes=self._folder.classes), self._format, None)
-
     def _adopt_edits(self) -> None:
         """A file for many photos is written whole, so what other tools changed there must be known."""
-        folder, layout = self._folder, self._layout()
+        folder, layout = self._folder, self._folder.layout()
         shared = self._records and not layout.label_files(self._records[0])
         files = {file for photo in folder.dataset.photos for file in photo.label_files} if shared else ()
         if not folder.in_place or not self._output.edits(
@@ -68,7 +63,7 @@ class LabelFiles:
     def update(self) -> None:
         folder = self._folder
         with folder.lock:
-            number, layout = folder.decisions.count, self._layout()
+            number, layout = folder.decisions.count, folder.layout()
             pending = [folder.decisions.applied_to(r) for r in self._records if self._is_pending(r)]
         if not pending:
             return

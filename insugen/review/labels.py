@@ -60,7 +60,9 @@ class Labels:
 
     @staticmethod
     def of(photo: Photo, decision: Decision | None) -> Labels:
-        kept = [Item(number, instance) for number, instance in enumerate(photo.instances)]
+        levelled = photo.sweep.boxes if photo.sweep else ()
+        instances = (replace(i, levelled=True) if i.box in levelled else i for i in photo.instances)
+        kept = [Item(number, instance) for number, instance in enumerate(instances)]
         entries = enumerate(decision.rejected if decision else (), len(kept))
         rejected = [Item(number, entry.instance(), rejected=True) for number, entry in entries]
         return Labels((*kept, *rejected), photo.reviewed)
@@ -136,4 +138,5 @@ def reshaped(instance: Instance, edit: Edit, size: Size) -> Instance:
         axis=axis,
         difficult=instance.difficult,
         crowd=instance.crowd,
+        levelled=instance.levelled,
     )

@@ -74,8 +74,8 @@ def open_review(
         else:
             stack.enter_context(locked(path, "lock"))
             dataset, format = _read_output(path, options)
-        folder = ReviewFolder(path, dataset)
-        saver = Saver(folder, format, copy, options)
+        folder = ReviewFolder(path, dataset, format)
+        saver = Saver(folder, copy, options)
         session = Session(dataset.string_classes(options.classes), folder)
         review = Review(
             printable(source.name), session, saver, copy and copy.task, problems or dataset.problems

@@ -71,7 +71,7 @@ def application(review: Review, token: str) -> Starlette:
     async def add_class(request: Request) -> Response:
         if review.copy and review.copy.running:
             raise UsageError("A class can be added once the photos have been copied.")
-        await run_in_threadpool(session.add_class, msgspec.json.decode(await request.body(), type=str))
+        await run_in_threadpool(session.folder.add_class, msgspec.json.decode(await request.body(), type=str))
         return _json(session.classes)
 
     mimetypes.add_type("text/javascript", ".js")  # some Windows machines call it plain text

@@ -11,12 +11,9 @@ import msgspec
 
 from insugen.dataset import Instance, Photo
 from insugen.errors import InsugenError, UsageError
-from insugen.formats import dota
 from insugen.review import labels, pictures
 from insugen.review.folder import ReviewFolder
 from insugen.review.labels import Edit, Hint, Item, Labels
-
-_LONGEST_CLASS_NAME = 100
 
 
 class Conflict(InsugenError):
@@ -83,15 +80,6 @@ class Session:
     def add_hints(self, entry: Entry, hints: Sequence[tuple[int | None, Hint]]) -> None:
         """Each hint comes with its item's id, or with None where the object has no label."""
         entry.hints = {next(self._ids) if number is None else number: hint for number, hint in hints}
-
-    def add_class(self, name: str) -> None:
-        name = name.strip()
-        if not name or not name.isprintable() or len(name) > _LONGEST_CLASS_NAME:
-            raise UsageError(f"A class needs a name of 1 to {_LONGEST_CLASS_NAME} printable characters.")
-        with self._lock:
-            if dota.column_name(name).casefold() in (dota.column_name(c).casefold() for c in self.classes):
-                raise UsageError(f"The class '{name}' exists already.")
-            self.folder.add_class(name)
 
     def decide(self, changes: Sequence[Change]) -> list[Entry]:
         """Make all of the changes and save them, or make none."""

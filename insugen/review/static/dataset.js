@@ -17,6 +17,8 @@ export async function refreshCounts() {
 
 export const classes = () => dataset.counts.classes;
 
+export const isString = (name) => classes().some((entry) => entry.string && entry.name === name);
+
 export function colourOf(name) {
   const index = classes().findIndex((entry) => entry.name === name);
   return COLOURS[index] ?? `oklch(0.8 0.14 ${index * 137.5})`;

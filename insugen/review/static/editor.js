@@ -20,7 +20,6 @@ export class Editor {
   #draft = null; // a shape that is not saved yet
   #bar = null; // a rectangle whose length is drawn, and whose width is not
   #drag = null;
-  #saving = Promise.resolve();
 
   /** `host` has objects(), selected(), select(id), newClass(), save(edit), and changed() for a new mode. */
   constructor(host) {
@@ -36,6 +35,10 @@ export class Editor {
     return this.#bar !== null;
   }
 
+  get #fresh() {
+    return { class: this.host.newClass() };
+  }
+
   /** Drop what is half done, and take up `tool`. */
   reset(tool = null) {
     this.tool = tool;
@@ -44,20 +47,21 @@ export class Editor {
     this.host.changed();
   }
 
+  #current = (object) => (object && this.#draft?.id === object.id ? this.#draft : object);
+
   draw() {
     const { toScreen } = this.viewport;
     const selected = this.host.selected();
-    const current = (object) => (this.#draft?.id === object.id ? this.#draft : object);
     // Small objects lie on top, so that a defect on a string can be clicked.
     const objects = this.host.objects().filter((object) => object.state !== "rejected" || object === selected);
     objects.sort((a, b) => area(b) - area(a));
     fill(
       overlay,
-      objects.map((object) => drawShape(current(object), toScreen, object === selected && "selected", object === selected)),
+      objects.map((object) => drawShape(this.#current(object), toScreen, object === selected && "selected", object === selected)),
       objects.map((object) => drawFix(object, toScreen)),
-      objects.map((object) => this.#tag(current(object))),
+      objects.map((object) => this.#tag(this.#current(object))),
       this.#draft && this.#draft.id === undefined && drawShape(this.#draft, toScreen, "selected"),
-      !this.tool && handlesOf(selected && current(selected)).map((handle, n) => this.#knob(handle, n)),
+      !this.tool && handlesOf(this.#current(selected)).map((handle, n) => this.#knob(handle, n)),
     );
   }
 
@@ -76,21 +80,22 @@ export class Editor {
   }
 
   #preview(object, shape) {
-    this.#draft = { ...(object ?? { class: this.host.newClass() }), ...shape };
+    this.#draft = { ...object, ...shape };
     this.draw();
   }
 
   async #commit(object, shape) {
+    this.#preview(object, shape);
     const draft = this.#draft;
-    await this.host.save({ ...(object ? { id: object.id } : { class: this.host.newClass() }), ...editOf(object, shape) });
+    await this.host.save({ id: object.id, class: object.id === undefined ? object.class : null, ...editOf(object, shape) });
     if (this.#draft === draft) this.#draft = null;
     this.draw();
   }
 
   #finishDrawing(shape) {
+    const object = this.#fresh;
     this.reset();
-    this.#preview(null, shape);
-    this.#commit(null, shape);
+    this.#commit(object, shape);
   }
 
   #down(event) {
@@ -98,7 +103,7 @@ export class Editor {
     const screen = this.viewport.pointer(event);
     const point = this.viewport.toPhoto(screen);
     const { id, handle } = event.target.dataset;
-    const object = this.host.selected();
+    const object = this.#current(this.host.selected());
     const drag = { screen, point, id: id === undefined ? null : Number(id) };
     if (event.button === 1) drag.pans = true;
     else if (this.#bar) return this.#finishDrawing(this.#widened(point));
@@ -119,7 +124,7 @@ export class Editor {
     const screen = this.viewport.pointer(event);
     const point = this.viewport.toPhoto(screen);
     const drag = this.#drag;
-    if (!drag) return this.#bar && this.#preview(null, this.#widened(point));
+    if (!drag) return this.#bar && this.#preview(this.#fresh, this.#widened(point));
     if (!drag.moved && distance(screen, drag.screen) < CLICK) return;
     drag.moved = true;
     if (drag.pans) {
@@ -133,7 +138,7 @@ export class Editor {
       drag.bar = { start: drag.point, end: point, width: distance(drag.point, point) / 8 };
       drag.shape = barShape(drag.bar);
     }
-    this.#preview(drag.object, drag.shape);
+    this.#preview(drag.object ?? this.#fresh, drag.shape);
   }
 
   #up() {
@@ -164,13 +169,8 @@ export class Editor {
 
   /** Move the chosen handle by `step` screen pixels, or by that many of the photo's where those are larger. */
   nudge(step) {
-    const [number, id] = [this.handle, this.host.selected()?.id];
-    const move = times(step, Math.max(1, 1 / this.viewport.scale));
-    // Each step starts from the saved result of the one before.
-    this.#saving = this.#saving.then(() => {
-      const object = this.host.selected();
-      const handle = object?.id === id && handlesOf(object)[number];
-      return handle && this.#commit(object, handle.moved(plus(handle.at, move)));
-    });
+    const object = this.#current(this.host.selected());
+    const handle = handlesOf(object)[this.handle];
+    if (handle) this.#commit(object, handle.moved(plus(handle.at, times(step, Math.max(1, 1 / this.viewport.scale)))));
   }
 }

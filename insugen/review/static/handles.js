@@ -62,4 +62,4 @@ export function handlesOf(object) {
 }
 
 /** What the server is sent. Without a box it takes the bounds of the part of the outline that is in the photo. */
-export const editOf = (object, { box, outline }) => (outline ? { outline, box: object && hasOwnBox(object) ? box : null } : { box });
+export const editOf = (object, { box, outline }) => (outline ? { outline, box: object.outline && hasOwnBox(object) ? box : null } : { box });

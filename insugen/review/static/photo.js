@@ -1,7 +1,7 @@
 // One photo at full size, with its objects listed beside it.
 
 import { get, picture } from "./api.js";
-import { askForClass, classes, dataset, describe, swatch } from "./dataset.js";
+import { askForClass, classes, dataset, describe, isString, swatch } from "./dataset.js";
 import { decide, photos, remember, settled } from "./decisions.js";
 import { button, byId, counted, fill, html, keyHints, number, showMessage, toast } from "./dom.js";
 import { Editor } from "./editor.js";
@@ -14,16 +14,16 @@ let queue = []; // the photos' numbers, in the grid's order when this view was o
 let wanted = null; // the photo that is shown or on its way
 let shown = null; // null while there is no picture to judge the labels by
 let selectedId = null;
-let drawnClass = null;
+const drawnClasses = {}; // by tool
 let leave;
 
 const objects = () => photos.get(shown)?.objects ?? [];
 const selected = () => objects().find((object) => object.id === selectedId);
 const place = () => ({ photo: shown, id: selectedId });
 
-/** The class that was chosen for new objects, or else one that suits the tool. */
+/** The class that was last chosen for the tool in hand, or else one that suits it. */
 function newClass() {
-  return drawnClass ?? (classes().find(({ string }) => string === (editor.tool === "rectangle")) ?? classes()[0])?.name;
+  return drawnClasses[editor.tool] ?? (classes().find(({ string }) => string === (editor.tool === "rectangle")) ?? classes()[0])?.name;
 }
 
 const editor = new Editor({ objects, selected, select, newClass, save, changed: () => drawPhoto() });
@@ -67,7 +67,8 @@ function judge(values) {
 
 function chooseClass(name) {
   if (selected()) return edit({ class: name });
-  drawnClass = name;
+  if (!editor.tool) startDrawing(isString(name) ? "rectangle" : "box");
+  drawnClasses[editor.tool] = name;
   drawPhoto();
 }
 
@@ -76,11 +77,9 @@ function startDrawing(tool) {
   if (!classes().length) return askForClass();
   selectedId = null;
   editor.reset(editor.tool === tool ? null : tool);
-  drawnClass = editor.tool && newClass();
-  drawPhoto();
 }
 
-const mayHaveOutline = (object) => object && (object.outline || classes().some(({ name, string }) => string && name === object.class));
+const mayHaveOutline = (object) => object && (object.outline || isString(object.class));
 
 const toggleOutline = () => mayHaveOutline(selected()) && edit({ action: selected().outline ? "unfit" : "fit" });
 
@@ -124,8 +123,8 @@ export function drawPhoto() {
       mayHaveOutline(object) && button(object.outline ? "Keep only its box" : "Fit a rectangle", "O", toggleOutline, { class: "wide" }),
     ],
   );
-  byId("palette-title").textContent = object ? "Its class" : "Class of the next object";
-  const chosen = object?.class ?? drawnClass;
+  byId("palette-title").textContent = object ? "Its class" : "Draw an object";
+  const chosen = editor.tool ? newClass() : object?.class;
   fill(
     byId("palette"),
     classes().map(({ name }, index) =>
