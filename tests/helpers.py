@@ -1,6 +1,7 @@
 """Small inputs that tests build themselves, without insugen's writers."""
 
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -27,6 +28,9 @@ from insugen.operators.step import find_step
 
 ROOT = Path(__file__).parent.parent
 INSUGEN = [sys.executable, "-m", "insugen"]
+# A detector that trains in a second.
+TINY = {"backbone": "test_resnet", "pretrained": False, "size": 64, "batch": 2}
+TINY_OPTIONS = ["--backbone", "test_resnet", "--no-pretrained", "--size", 64, "--batch", 2]
 
 
 def texture(seed=0, size=(100, 80)):
@@ -123,6 +127,17 @@ def boxes(dataset):
     return {
         photo.source: [(i.label, tuple(round(side, 3) for side in i.box)) for i in photo.instances]
         for photo in dataset.photos
+    }
+
+
+def described(model):
+    return json.loads(Path(model, "model.json").read_text())
+
+
+def splits_of(trained):
+    """The number of photos in each split, from a trainer's summary."""
+    return {
+        name: int(n) for n, name in re.findall(r"(\d+) (train|val|test)", dict(trained.summary())["Split"])
     }
 
 

@@ -8,11 +8,10 @@ from pathlib import Path
 import xxhash
 
 from insugen.cli import main
-from insugen.training import ranks
-from insugen.training.loop import Training
+from insugen.training import detector, gan, loop, ranks
 from insugen.training.stream import Stream
 
-drawn, run, sample = [], Training.run, Stream.sample
+drawn, sample = [], Stream.sample
 folder, commands = Path(sys.argv[1]), json.loads(sys.argv[2])
 
 
@@ -21,20 +20,22 @@ def recording_sample(stream, index, epoch):
     return sample(stream, index, epoch)
 
 
-def digests(training):
-    learnt = ((name, p) for name, p in training.task.networks.named_parameters() if p.requires_grad)
+def digests(task):
+    learnt = ((name, p) for name, p in task.networks.named_parameters() if p.requires_grad)
     return {name: xxhash.xxh3_64_hexdigest(p.detach().cpu().numpy().tobytes()) for name, p in learnt}
 
 
-def recording_run(training, title):
+def recording_train(task, *arguments):
+    if task.name != "model":
+        return loop.train(task, *arguments)
     drawn.clear()
-    before, state = digests(training), run(training, title)
-    found = {"drawn": drawn, "before": before, "after": digests(training), "steps": state.steps}
+    before, state = digests(task), loop.train(task, *arguments)
+    found = {"drawn": drawn, "before": before, "after": digests(task), "steps": state.steps}
     (folder / f"{name}-rank{os.environ['RANK']}.json").write_text(json.dumps(found))
     return state
 
 
-Stream.sample, Training.run = recording_sample, recording_run
+Stream.sample, detector.train, gan.train = recording_sample, recording_train, recording_train
 with ranks.joined():
     for name, command in commands.items():
         assert not main([*command, "-o", str(folder / name)], standalone_mode=False)

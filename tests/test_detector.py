@@ -1,113 +1,184 @@
+"""One small detector that has really learnt, and all that is done with a trained model."""
+
 import json
+import pickle
 import shutil
+import subprocess
+import sys
+from dataclasses import replace
 from functools import partial
-from types import SimpleNamespace
-from unittest.mock import Mock
 
 import cv2
 import numpy as np
 import pytest
-import shapely
-from helpers import (
-    assert_resumes_to_the_same_weights,
-    bar,
-    cli,
-    contents,
-    outlined,
-    pixels_of,
-    put,
-    put_photo,
-)
+import xxhash
+from helpers import TINY, cli, contents, described, pixels_of, put, put_photo, splits_of
 
 import insugen
-from insugen import geometry
-from insugen.dataset import Instance
+from insugen.models.seen import seen_photos
+from insugen.scoring.metrics import Case, match
 
 torch = pytest.importorskip("torch")
 pytest.importorskip("timm")
 
-from insugen.models.detector.base import Config  # noqa: E402
-from insugen.models.folding import fold_norms  # noqa: E402
-from insugen.studies.arms import arms  # noqa: E402
-from insugen.studies.findings import gain_interval  # noqa: E402
+import safetensors.numpy  # noqa: E402
 
-from insugen.models.detector import tiling, votes  # noqa: E402
-from insugen.models.detector.oriented import Oriented  # noqa: E402
-from insugen.studies import bench, detector_study  # noqa: E402
-
-TINY = {"backbone": "test_resnet", "pretrained": False, "size": 64, "batch": 2}
-TINY_OPTIONS = ["--backbone", "test_resnet", "--no-pretrained", "--size", 64, "--batch", 2]
-
-LAYOUTS = {
-    "crossing": [bar((160, 128), 260, 20, 25), bar((160, 128), 220, 16, -40)],
-    "touching": [bar((160, 100), 240, 22, 10), bar((164, 122), 240, 22, 10)],
-    "in a row": [bar((80, 128), 120, 14, 0), bar((240, 128), 120, 14, 0)],
-    "thin and upright": [bar((100, 128), 200, 5, 90), bar((200, 128), 60, 6, -88)],
-}
-
-
-@pytest.mark.parametrize("name", LAYOUTS)
-def test_exact_votes_give_back_their_objects(name):
-    strings = [outlined(corners) for corners in LAYOUTS[name]]
-    loose = [Instance(s.label, tuple(np.add(s.box, (-6, -2, 3, 5))), s.outline, "fit") for s in strings]
-    defect, classes = Instance("defect", (150, 120, 163, 131)), ["insulator", "defect"]
-    targets = votes.encode([*loose, defect], (320, 256), classes, classes[:1], turned=False)
-    found = votes.decode(targets.present, targets.votes, (320, 256), classes, classes[:1])
-    assert len(found) == 3 and found[-1].box == pytest.approx(defect.box, abs=0.01)
-    for truth in loose:
-        best = max(found[:2], key=lambda instance: geometry.iou(instance.polygon, truth.polygon))
-        assert geometry.iou(best.polygon, truth.polygon) > 0.98
-        assert best.box == pytest.approx(truth.box, abs=1)
-
-
-def test_pieces_in_neighbouring_tiles_are_joined():
-    string, windows = shapely.Polygon(bar((200, 100), 300, 16, 10)), [(0, 0, 200, 200), (160, 0, 400, 200)]
-    pieces = [
-        (Instance("a", (piece := geometry.clip(string, w)).bounds, piece, "model", score=0.9), w)
-        for w in windows
-    ]
-    spots = [
-        (Instance("b", (170, 10, 180 + n, 20), score=0.6 + n / 10), window)
-        for n, window in enumerate(windows)
-    ]
-    joined, spot = tiling.merged(pieces + spots, (0, 0, 400, 200))
-    assert geometry.iou(joined.outline, string) > 0.99 and spot == spots[1][0]
+from insugen.models.detector.config import DetectorConfig  # noqa: E402
+from insugen.models.loading import onnx_network  # noqa: E402
+from insugen.models.torch_runtime import as_network, build, to_onnx  # noqa: E402
+from insugen.training.fine_tuning import matching_classes  # noqa: E402
 
 
 @pytest.fixture(scope="module")
-def model(outlined_scenes, tmp_path_factory):
-    out = tmp_path_factory.mktemp("model")
-    insugen.train_detector(
-        outlined_scenes, out, **TINY | {"size": 192, "batch": 8}, epochs=80, learning_rate=0.01
-    )
-    return out
+def trained(outlined_scenes, tmp_path_factory):
+    options = TINY | {"size": 192, "batch": 8, "recipe": "robust", "epochs": 60, "learning_rate": 0.01}
+    return insugen.train_detector(outlined_scenes, tmp_path_factory.mktemp("model"), **options, val_share=0.2)
 
 
-def test_a_tiny_model_learns_and_is_scored_on_unseen_photos(model, outlined_scenes):
-    evaluation = insugen.evaluate(model, outlined_scenes, sweep=True, step=45)
-    assert (len(evaluation.cases), len(evaluation.scope.left_out)) == (12, 48)
-    assert evaluation.classes["insulator"].rectangle.ap50 > 0.3
-    assert evaluation.sweep["L"].angles == [-45, 0, 45, 90] and max(evaluation.sweep["L"].ap50) > 0.2
-    assert sorted(path.name for path in model.glob("[!.]*")) == [
+@pytest.fixture(scope="module")
+def model(trained):
+    return trained.out
+
+
+@pytest.fixture(scope="module")
+def seen(trained):
+    return 60 - splits_of(trained)["test"]
+
+
+def without_onnx(model, copy):
+    return shutil.copytree(model, copy, ignore=shutil.ignore_patterns("*.onnx"))
+
+
+def assert_same_objects(ours, theirs):
+    assert ours and [i.label for i in ours] == [i.label for i in theirs]
+    for one, other in zip(ours, theirs, strict=True):
+        assert one.score == pytest.approx(other.score, abs=1e-3)
+        assert one.box == pytest.approx(other.box, abs=0.05)
+        assert one.rectangle == pytest.approx(other.rectangle, abs=0.05)
+
+
+def test_a_tiny_model_learns_and_is_scored_on_unseen_photos(model, seen, outlined_scenes):
+    scores = insugen.evaluate(model, outlined_scenes, sweep=True, step=45).as_json()
+    assert (scores["images"], scores["left_out"]) == (60 - seen, seen) and 6 < scores["images"] < 20
+    assert scores["classes"]["insulator"]["rectangle"]["AP50"] > 0.3
+    assert scores["sweep"]["L"]["angles"] == [-45, 0, 45, 90] and max(scores["sweep"]["L"]["AP50"]) > 0.2
+    files = {
         "metrics.jsonl",
         "model.json",
+        "model.onnx",
         "model.safetensors",
         "photos.safetensors",
         "report.html",
-    ]
+    }
+    assert {path.name for path in model.glob("[!.]*") if "second-look" not in path.name} == files
 
 
-def test_training_photos_are_known_after_conversion(model, outlined_scenes, out):
+def test_the_best_weights_on_validation_are_the_ones_kept(trained):
+    scores = {
+        line["step"]: line["validation"]["AP50-95"] for line in trained.state.log if "validation" in line
+    }
+    record = described(trained)["training"]
+    assert len(scores) == 7 and scores[record["kept_step"]] == max(scores.values()) > min(scores.values())
+
+
+def test_a_model_is_called_on_an_array_and_keeps_to_its_thresholds(model, outlined_scenes):
+    detector, pictures = insugen.load_model(model), map(pixels_of, sorted(outlined_scenes.glob("*.jpg"))[:20])
+    threshold, cut = described(model)["thresholds"]["insulator"], 0
+    assert detector.thresholds == {"insulator": threshold} and 0.25 <= threshold <= 0.5 and detector.finished
+    for pixels in pictures:
+        every, sure = ([i.score for i in detector(pixels, *least)] for least in ([0], []))
+        assert sure == sorted((score for score in every if score >= threshold), reverse=True)
+        cut += len(every) - len(sure)
+    assert cut > 0
+    assert_same_objects(pickle.loads(pickle.dumps(detector))(pixels, 0), detector(pixels, 0))
+    with pytest.raises(insugen.InsugenError, match="uint8"):
+        detector(pixels / 255)
+
+
+def test_scores_add_up_to_the_number_of_right_predictions(model, outlined_scenes, out):
+    records = insugen.augment(outlined_scenes, out, "none", val_share=0.2).records
+    validation = {record["source"] for record in records if record["split"] == "val"}
+    detector = insugen.load_model(model)
+    photos = [photo for photo in insugen.load(outlined_scenes).photos if photo.source in validation]
+    matches = match([Case("", p.instances, detector(pixels_of(p.path), 0)) for p in photos], "insulator")
+    calibration = described(model)["calibration"]["insulator"]
+    assert (calibration["objects"], calibration["real"]) == (len(matches.label_areas), True)
+    # The prior's pull is all that parts the two.
+    assert matches.scores.sum() + calibration["offset"] == pytest.approx(matches.at(0).found, abs=0.6)
+
+
+def test_onnxruntime_finds_what_torch_finds(model, outlined_scenes, src):
+    by_onnx, by_torch = insugen.load_model(model), insugen.load_model(without_onnx(model, src))
+    pixels = pixels_of(outlined_scenes / "00.jpg")
+    for picture in (pixels, np.rot90(pixels), pixels[:100]):
+        assert_same_objects(by_onnx(picture, 0), by_torch(picture, 0))
+
+
+@pytest.mark.parametrize("architecture", ["mobilenetv3_small_050", "resnetv2_18"])
+def test_an_exported_network_gives_the_same_votes_at_any_size(architecture):
+    torch.manual_seed(0)
+    network = build("model", DetectorConfig("oriented", architecture, 96, ("a",), ("a",)))
+    pictures = np.random.default_rng(0).integers(0, 255, (2, 3, 96, 32), np.uint8)
+    with torch.no_grad():
+        for _ in range(30):  # so that the norms have statistics
+            network(torch.from_numpy(pictures))
+    exported = onnx_network(to_onnx(network, np.zeros((1, 3, 64, 64), np.uint8)), 1)
+    for ours, theirs in zip(exported(pictures), as_network(network.eval())(pictures), strict=True):
+        assert np.linalg.norm(ours - theirs) < 1e-3 * np.linalg.norm(theirs)
+
+
+def test_a_detector_runs_where_torch_cannot_be_imported(model, outlined_scenes, src, out):
+    script = """if True:
+        import sys
+        sys.modules.update(dict.fromkeys(["torch", "torchvision", "timm", "onnx", "skimage"]))
+        import insugen
+        model, older, photos, out = sys.argv[1:]
+        assert insugen.predict(model, photos + "/00.jpg", out, min_score=0).records[0]["instances"]
+        assert insugen.evaluate(model, photos).as_json()["left_out"]
+        insugen.load_model(older)
+    """
+    arguments = [model, without_onnx(model, src), outlined_scenes, out]
+    result = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True)
+    assert "A model without ONNX files needs the extra 'train'" in result.stderr.splitlines()[-1]
+
+
+def test_a_folder_of_version_0_3_opens_whole(model, outlined_scenes, src):
+    """Such a folder knows its photos by their files' hashes, and has no ONNX, calibration or thresholds."""
+    weights = safetensors.numpy.load_file(model / "model.safetensors")
+    stages = [f"pyramid.{part}.{n}.{k}" for part in ("laterals", "mixers") for n in range(3) for k in (0, 1)]
+    layers = {name.rpartition(".")[0] for name in weights if not name.startswith("encoder.layers.")}
+    assert layers == {"context.0", "context.1", "head", *stages}
+    assert (len(weights), sum(array.size for array in weights.values())) == (134, 546_517)
+    config = {"model": "oriented", "architecture": "test_resnet", "size": 192, "tile": None}
+    photo = outlined_scenes / "00.jpg"
+    old = {"format_version": 1, "insugen_version": "0.3.0", "command": "train-detector", "options": {}}
+    old |= {"recipe": None, "seed": 0, "data_options": {}, "source": {"photos": 1, "digest": "0"}}
+    old |= {"kind": "detector", "config": config | {"classes": ["insulator"], "oriented": ["insulator"]}}
+    old |= {"training": {"steps": 3, "kept_step": 3, "validation": {}, "finished": True}}
+    put(src / "model.json", old | {"photos": [xxhash.xxh3_128_hexdigest(photo.read_bytes())]})
+    put(src / "photos.safetensors", safetensors.numpy.save({"imprints": np.zeros((1, 24, 24), np.int8)}))
+    shutil.copy(model / "model.safetensors", src)
+    detector, dataset = insugen.load_model(src), insugen.load(outlined_scenes)
+    assert detector.thresholds == {"insulator": 0.25} and detector.finished
+    cases = [Case("", p.instances, detector(pixels_of(p.path))) for p in dataset.photos[:20]]
+    assert match(cases, "insulator").average_precision().ap50 > 0.3
+    assert seen_photos(src, dataset) == {"00.jpg": "00.jpg"}
+
+
+def test_training_photos_are_known_after_conversion(model, seen, outlined_scenes, out):
     insugen.augment(outlined_scenes, out, "paper", test_share=0)
-    assert len(insugen.evaluate(model, out).scope.left_out) == 48 * 9
+    assert len(seen_photos(model, insugen.load(out))) == seen * 9
 
 
-def test_training_photos_are_known_after_another_tool_has_saved_them(model, outlined_scenes, src):
+@pytest.mark.parametrize("change", [np.fliplr, np.rot90])
+def test_training_photos_are_known_after_another_tool_has_saved_them(
+    change, model, seen, outlined_scenes, src
+):
     for photo in outlined_scenes.glob("*.jpg"):
-        put_photo(src / f"x{photo.name}", cv2.resize(pixels_of(photo), (256, 256))[:, ::-1], quality=60)
+        put_photo(src / f"x{photo.name}", change(cv2.resize(pixels_of(photo), (256, 256))), quality=60)
         put(src / f"x{photo.stem}.txt", "0 .5 .5 .2 .2")
     put(src / "classes.txt", "insulator")
-    assert len(insugen.evaluate(model, src).scope.left_out) == 48
+    assert len(seen_photos(model, insugen.load(src))) == seen
 
 
 def test_predict_writes_scores_that_evaluate_reads(model, outlined_scenes, out):
@@ -115,26 +186,11 @@ def test_predict_writes_scores_that_evaluate_reads(model, outlined_scenes, out):
     written = json.loads((out / "annotations/instances_train.json").read_text())
     assert len(written["images"]) == 60 and [c["name"] for c in written["categories"]] == ["insulator"]
     assert all(0 < a["score"] <= 1 and a["origin"] == "model" for a in written["annotations"])
-    scores = [
-        insugen.evaluate(found, outlined_scenes).classes
+    first, second = (
+        insugen.evaluate(found, outlined_scenes).as_json()["classes"]["insulator"]["upright"]
         for found in (out, out / "annotations/instances_train.json")
-    ]
-    assert scores[0]["insulator"]["upright"] == pytest.approx(scores[1]["insulator"]["upright"], abs=0.01)
-    assert scores[0]["insulator"]["upright"]["AP50"] > 0.3
-
-
-def test_tiles_find_once_what_a_shrunk_frame_hides():
-    def find(pictures):
-        small = cv2.resize(pictures[0][..., 0], (100, 100), interpolation=cv2.INTER_AREA)
-        zoom = np.divide(pictures[0].shape[1::-1] * 2, 100)
-        stats = cv2.connectedComponentsWithStats((small > 200).view(np.uint8))[2][1:]
-        return [[Instance("a", tuple((x, y, x + w, y + h) * zoom), score=0.9) for x, y, w, h, _ in stats]]
-
-    frame, detector = np.zeros((1200, 1600, 3), np.uint8), SimpleNamespace(find=find)
-    frame[500:512, 170:182] = 255
-    assert tiling.find(detector, frame, None) == []
-    [found] = tiling.find(detector, frame, 200)
-    assert found.box == pytest.approx((170, 500, 182, 512), abs=2)
+    )
+    assert first == pytest.approx(second, abs=0.01) and first["AP50"] > 0.3
 
 
 def test_predict_takes_one_photo_and_tiles(model, outlined_scenes, out):
@@ -148,105 +204,6 @@ def test_predict_takes_one_photo_and_tiles(model, outlined_scenes, out):
     assert len(insugen.load(out)) == 1
 
 
-def test_a_killed_run_resumes_to_the_same_weights(scenes, out):
-    arguments = ["train-detector", scenes, "--epochs", 40, *TINY_OPTIONS]
-    assert_resumes_to_the_same_weights(arguments, out)
-    arguments.append("-o")
-    before = contents(out / "whole")
-    assert (
-        cli(*arguments, out / "whole").exit_code == 0
-        and cli(*arguments, out / "whole", "--seed", 1).exit_code == 2
-    )
-    assert contents(out / "whole") == before
-
-
-def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_model(scenes, out, monkeypatch):
-    losses, steps = Oriented.losses, iter(range(99))
-    monkeypatch.setattr(
-        Oriented, "losses", lambda *a: {"all": sum(losses(*a).values()) * (np.nan if next(steps) == 6 else 1)}
-    )
-    with pytest.raises(insugen.InsugenError, match=r"NaN at step 7.*last good model"):
-        insugen.train_detector(scenes, out, epochs=5, **TINY)
-    assert len(insugen.evaluate(out, scenes).cases) == 2
-
-
-def test_minutes_end_a_run_and_small_classes_are_named(src, out):
-    for seed in range(3):
-        (
-            put_photo(src / f"{seed}.jpg", seed=seed, size=(400, 300)),
-            put(src / f"{seed}.txt", "0 .5 .5 .05 .05"),
-        )
-    trained = insugen.train_detector(src, out, minutes=0.01, **TINY)
-    assert trained.state.seconds >= 0.6
-    assert any("median size of 2.8 pixels" in text for _, text in trained.summary())
-
-
-def test_faster_rcnn_trains_and_predicts_boxes(scenes, out):
-    trained = insugen.train_detector(scenes, out / "model", model="faster-rcnn", epochs=6, **TINY)
-    losses = [sum(line["losses"].values()) for line in trained.state.log if "losses" in line]
-    assert np.mean(losses[-4:]) < np.mean(losses[:4])
-    [record, *_] = insugen.predict(trained, scenes, out / "found", min_score=0).records
-    assert {entry["origin"] for entry in record["instances"]} == {"box"}
-
-
-@pytest.mark.parametrize(
-    ("file", "change", "message"),
-    [
-        ("model.safetensors", lambda data: data[:-99], "damaged"),
-        ("model.json", lambda data: data[:99], "damaged"),
-        ("model.json", lambda data: data.replace(b'"format_version": 1', b'"format_version": 9'), "Upgrade"),
-        ("model.json", lambda data: data.replace(b"test_resnet", b"hf-hub:a/b"), "timm has no model"),
-    ],
-)
-def test_a_damaged_model_is_a_clear_error(file, change, message, model, outlined_scenes, src, out):
-    put(shutil.copytree(model, src) / file, change((model / file).read_bytes()))
-    result = cli("predict", src, outlined_scenes, "-o", out)
-    assert result.exit_code in (1, 2) and message in result.output
-
-
-def test_the_study_trains_every_arm_alike_and_resumes(scenes, out):
-    findings = insugen.study(scenes, out, steps=2, step=45, test_share=0.5, **TINY)
-    assert [table.title for table in findings.tables] == ["equalize", "blur", "translate", "scale", "cutout"]
-    assert [len(table.rows) for table in findings.tables] == [3, 9, 3, 6, 3] and list(findings.curves) == [
-        "L",
-        "S",
-    ]
-    cards = [json.loads(path.read_text()) for path in out.glob("models/*/model.json")]
-    assert len(cards) == 15 and {card["training"]["steps"] for card in cards} == {2}
-    blur = json.loads((out / "models/with-blur7-seed0/model.json").read_text())["recipe"]["variants"]
-    assert list(blur) == [
-        name + top for top in ("", "+blur7") for name in ("equalize", "translate", "scale0.5", "cutout")
-    ]
-    shutil.rmtree(out / "models")
-    assert insugen.study(scenes, out, steps=2, step=45, test_share=0.5, **TINY) == findings
-    assert not (out / "models").exists()
-    assert insugen.augment(scenes, out / "used", out / "recipe.yaml").records
-
-
-def test_a_study_never_mixes_two_training_methods(scenes, out, monkeypatch):
-    monkeypatch.setattr(detector_study, "arms", lambda *own: arms(*own)[:1])
-    monkeypatch.setattr(detector_study, "conclude", Mock(side_effect=KeyboardInterrupt))
-    study = partial(insugen.study, scenes, out, steps=1, **TINY)
-    with monkeypatch.context() as earlier, pytest.raises(KeyboardInterrupt):
-        earlier.setattr(detector_study, "_METHOD", {})
-        study()
-    [weights] = out.glob("models/*/model.safetensors")
-    written = weights.stat().st_mtime_ns
-    with pytest.raises(insugen.UsageError, match="training method"):
-        study()
-    with pytest.raises(KeyboardInterrupt):
-        study(overwrite=True)
-    assert weights.stat().st_mtime_ns != written
-
-
-def test_the_bootstrap_tells_a_gain_from_noise():
-    random = np.random.default_rng(0)
-    without, same, better = (random.binomial(4, p, (1, 400)) for p in (0.7, 0.7, 0.8))
-    low, high = gain_interval(without, same, np.full(400, 4))
-    assert low < 0 < high and high - low == pytest.approx(2 * 1.96 * (2 * 0.21 / 1600) ** 0.5, rel=0.15)
-    assert gain_interval(without, better, np.full(400, 4))[0] > 0.05
-
-
 def test_a_large_frame_gives_labels_in_its_own_pixels(model, outlined_scenes, src, out):
     pixels = pixels_of(outlined_scenes / "00.jpg")
     put_photo(src / "a.png", pixels)
@@ -257,20 +214,59 @@ def test_a_large_frame_gives_labels_in_its_own_pixels(model, outlined_scenes, sr
     assert np.divide(large["box"], 10) == pytest.approx(small["box"], abs=3)
 
 
-def test_a_study_plans_its_steps_from_its_time():
-    plan = bench._plan(bench.Costs(fixed=100, per_step=2, per_photo=10), seconds=1500, tests=80)
-    assert plan["photos"] == 50 and 1400 < 100 + 2 * plan["steps"] + 10 * plan["photos"] <= 1500
+@pytest.mark.parametrize(
+    ("file", "change", "message"),
+    [
+        ("model.onnx", lambda data: data[:-99], "damaged"),
+        ("model.safetensors", lambda data: data[:-99], "damaged"),
+        ("model.json", lambda data: data[:99], "damaged"),
+        ("model.json", lambda data: data.replace(b'"size": 192', b'"size": "large"'), "config.size"),
+        ("model.json", lambda data: data.replace(b'"format_version": 2', b'"format_version": 9'), "Upgrade"),
+        ("model.json", lambda data: data.replace(b"test_resnet", b"hf-hub:a/b"), "timm has no model"),
+    ],
+)
+def test_a_damaged_model_is_a_clear_error(file, change, message, model, outlined_scenes, src, out):
+    put(without_onnx(model, src) / file, change((model / file).read_bytes()))
+    result = cli("predict", src, outlined_scenes, "-o", out)
+    assert result.exit_code in (1, 2) and message in result.output
 
 
-@pytest.mark.parametrize("architecture", ["mobilenetv3_small_050", "test_resnet", "resnetv2_18"])
-def test_folding_the_norms_changes_no_vote(architecture):
-    torch.manual_seed(0)
-    detector = Oriented(Config("oriented", architecture, 96, ["a"], ["a"]), None)
-    pictures = torch.rand(2, 3, 96, 64) * 255
-    for _ in range(30):  # so that the norms have statistics
-        detector(pictures)
-    before = detector.eval()(pictures)[1]
-    fold_norms(detector)
-    assert (detector(pictures)[1] - before).norm() < 1e-3 * before.norm()
-    norms = [layer for layer in detector.modules() if isinstance(layer, torch.nn.BatchNorm2d)]
-    assert len(norms) <= 1 or "resnetv2" in architecture  # which normalises before its convolutions
+def test_init_goes_on_with_other_classes_and_remembers_both_sets_of_photos(
+    model, seen, outlined_scenes, scenes, out
+):
+    first, dataset = insugen.load(outlined_scenes), insugen.load(scenes)
+    photos = [
+        replace(p, instances=tuple(replace(i, label="glass") for i in p.instances)) for p in dataset.photos
+    ]
+    second = replace(dataset, classes=("damper", "glass"), photos=tuple(photos))
+    tuned = insugen.train_detector(second, out, init=model, epochs=1, learning_rate=1e-9, recipe="none")
+    assert insugen.load_model(tuned).classes == ("damper", "glass")
+    old, new = (safetensors.numpy.load_file(folder / "model.safetensors") for folder in (model, out))
+    assert new["head.weight"][1:] == pytest.approx(old["head.weight"], abs=1e-5)
+    assert new["head.bias"][0] == pytest.approx(-4) and described(out)["config"]["size"] == 192
+    assert new["context.0.weight"] == pytest.approx(old["context.0.weight"], abs=1e-5)
+    assert len(seen_photos(out, first)) == seen and len(seen_photos(out, second)) == 8
+
+
+def test_init_is_not_validated_on_what_the_earlier_model_has_seen(model, outlined_scenes, out):
+    dataset, known = insugen.load(outlined_scenes), seen_photos(model, insugen.load(outlined_scenes))
+    photos = [replace(p, split="val" if p.source in known else "train") for p in dataset.photos]
+    tuned = insugen.train_detector(replace(dataset, photos=tuple(photos)), out, init=model, epochs=1, size=64)
+    assert any(f"has seen {len(known)} held-out photos" in text for _, text in tuned.summary())
+    assert described(out)["training"]["validation"] == described(out)["calibration"] == {}
+
+
+def test_init_refuses_to_replace_its_own_model_or_to_ignore_an_option(model, scenes, out):
+    before, train = contents(model), partial(insugen.train_detector, scenes, init=model, epochs=1)
+    with pytest.raises(insugen.UsageError, match="holds the source"):
+        train(model, overwrite=True)
+    for option in ({"backbone": "resnet18"}, {"model": "faster-rcnn"}, {"pretrained": False}):
+        with pytest.raises(insugen.UsageError, match="its own network"):
+            train(out, **option)
+    assert contents(model) == before and not out.exists()
+
+
+def test_new_classes_start_from_the_old_ones_of_their_name_or_kind():
+    old = DetectorConfig("oriented", "", 64, ("defect", "Nest", "insulator"), ("insulator",))
+    new = DetectorConfig("oriented", "", 64, ("glass", "damper", "nest", "missing-disc"), ("glass",))
+    assert matching_classes(new, old) == {0: 2, 2: 1, 3: 0}

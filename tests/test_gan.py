@@ -2,9 +2,10 @@ import json
 from dataclasses import replace
 
 import cv2
+import msgspec
 import numpy as np
 import pytest
-from helpers import assert_resumes_to_the_same_weights, cli, pixels_of, put_photo, texture
+from helpers import assert_resumes_to_the_same_weights, cli, pixels_of, put_photo, splits_of, texture
 
 import insugen
 from insugen.models.gan.config import PRESETS, configured
@@ -15,8 +16,9 @@ pytest.importorskip("timm")
 
 from insugen.models.gan.networks import Discriminators, Generator, UNet  # noqa: E402
 from insugen.training.gan import expected_time  # noqa: E402
-from insugen.training.gan_task import GanTask  # noqa: E402
-from insugen.training.loop import Budget  # noqa: E402
+from insugen.training.gan_task import task_class  # noqa: E402
+from insugen.training.stream import Stream  # noqa: E402
+from insugen.training.task import Budget  # noqa: E402
 
 TINY_FULL = {"preset": "full", "size": 128, "width": 2, "samples": 2, "batch": 1}
 TINY_OVERLAY = {"backbone": "test_resnet", "pretrained": False, "size": 256, "levels": 1}
@@ -47,56 +49,101 @@ def test_the_paper_preset_has_the_tables_layers():
         made = Generator(paper)(picture)
     assert (made.coarse[0].shape[-1], made.samples.shape) == (256, (5, 3, 512, 512))
     assert round(sum(p.numel() for p in generator.parameters()) / 1e6) == 97
-    assert "hours" in expected_time(paper, Budget(1000, None, 1))
+    assert "hours" in expected_time(paper, Budget(1000))
 
 
-def batch_of(task, scenes):
-    stream = insugen.stream(scenes, "none", size=task.model.canvas[0])
-    return task.collate([stream.sample(index, 0) for index in range(2)])
-
-
-TASKS = {
-    "pix2pix": configured("pix2pix", size=64, width=2),
-    "full": configured("full", size=256, width=2, stages=3, samples=2, levels=4, g_steps=2, d_steps=2),
-    "overlay": configured("overlay", size=384, architecture="test_resnet"),
+CONFIGS = {
+    "pix2pix": configured("pix2pix", size=64, width=2, batch=2),
+    "full": configured(
+        "full", size=256, width=2, stages=3, samples=2, levels=4, g_steps=2, d_steps=2, batch=1
+    ),
+    "overlay": configured("overlay", size=384, architecture="test_resnet", batch=2),
 }
 
 
-@pytest.mark.parametrize("name", TASKS)
-def test_every_part_receives_gradient(name, scenes):
-    task = GanTask(TASKS[name], None, [], 0)
-    batch = batch_of(task, scenes)
+@pytest.fixture(scope="module")
+def new_task(scenes):
+    plain = insugen.stream(scenes, "none", size=256)
+
+    def new(config):
+        stream = Stream(plain.photos, config.classes, plain.recipe, config.canvas, 0)
+        task = task_class(config)(config, None, torch.device("cpu"), stream)
+        return task, {name: torch.from_numpy(array) for name, array in task.batch(0).items()}
+
+    return new
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+def test_every_part_receives_gradient(name, new_task):
+    task, batch = new_task(CONFIGS[name])
     for _ in range(2):  # a residual branch that starts at zero passes gradient from the second step
         losses = task.step(batch, 0.5)
     assert [n for n, p in task.networks.named_parameters() if p.grad is None or not p.grad.any()] == []
     assert ("penalty" in losses) == ("coarse L1" in losses) == (name == "full")
 
 
-@pytest.mark.parametrize("name", TASKS)
-def test_the_adversarial_loss_reaches_the_generator_which_never_sees_the_target(name, scenes):
-    task, fakes = GanTask(TASKS[name], None, [], 0), []
-    batch = batch_of(task, scenes)
-    for given in (batch, {key: value if key == "pictures" else 255 - value for key, value in batch.items()}):
-        torch.manual_seed(0)
-        attempt = task.model.attempt(given)
-        fakes.append(attempt.fake)
-    assert torch.equal(*fakes)
-    task.judges(attempt.photo, attempt.fake)[0][-1].mean().backward()
-    assert next(task.model.parameters()).grad.any()
+def generated(task, batch):
+    torch.manual_seed(0)
+    return task.forward(batch)
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+def test_the_generator_never_sees_the_target(name, new_task):
+    task, batch = new_task(CONFIGS[name])
+    other = batch | {"targets": 255 - batch["targets"]}
+    assert torch.equal(generated(task, batch).fake, generated(task, other).fake)
+
+
+@pytest.mark.parametrize("name", ["pix2pix", "overlay"])
+def test_each_side_gains_on_the_other_through_the_adversarial_loss_alone(name, new_task, monkeypatch):
+    task, batch = new_task(msgspec.structs.replace(CONFIGS[name], matching_weight=0, learning_rate=4e-4))
+    forward = task.forward
+    monkeypatch.setattr(task, "forward", lambda batch: replace(forward(batch), losses={}))
+
+    def after_training_only(side):
+        """The discriminators' mean logits on the target and on the generated picture."""
+        for number, optimizer in enumerate(task.optimizers):
+            for group in optimizer.param_groups:
+                group["initial_lr"] = 4e-4 if number == side else 0
+        for _ in range(8):
+            task.step(batch, 0.3)
+        with torch.no_grad():
+            made = generated(task, batch)
+            return [task.discriminators(made.photo, p)[0][-1].mean() for p in (made.real, made.fake)]
+
+    real, fake = after_training_only(side=1)
+    assert real > fake + 0.02
+    assert after_training_only(side=0)[1] > fake + 0.1 * (real - fake)
+
+
+def test_the_penalty_and_feature_matching_each_teach_the_generator(new_task):
+    task, batch = new_task(configured("full", size=128, width=2, samples=2, batch=1))
+    losses, _ = task.generator_losses(batch)
+    for name in ("penalty", "matching", "coarse L1"):
+        [gradient] = torch.autograd.grad(losses[name], next(task.model.parameters()), retain_graph=True)
+        assert gradient.any(), name
 
 
 @pytest.fixture(scope="module")
-def overlay(outlined_scenes, tmp_path_factory):
-    return insugen.train_gan(
-        outlined_scenes, tmp_path_factory.mktemp("gan"), epochs=50, learning_rate=0.01, **TINY_OVERLAY
-    ).out
+def trained(outlined_scenes, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("gan")
+    return insugen.train_gan(outlined_scenes, folder, epochs=30, learning_rate=0.01, **TINY_OVERLAY)
 
 
-def test_a_tiny_model_learns_to_draw_and_is_shown_beside_the_unchanged_photo(overlay, outlined_scenes):
-    scores = insugen.evaluate(overlay, outlined_scenes, features="none")
-    assert (len(scores.scope.photos), len(scores.scope.left_out)) == (12, 48)
-    assert scores.rows["model"]["AP50"] > 0.2 and scores.rows["unchanged photo"]["AP50"] == 0
-    assert scores.rows["model"]["FID"] is None and 0.5 < scores.rows["unchanged photo"]["SSIM"] < 1
+@pytest.fixture(scope="module")
+def overlay(trained):
+    return trained.out
+
+
+def test_a_tiny_model_learns_to_draw_and_is_shown_beside_the_unchanged_photo(trained, outlined_scenes):
+    found, tested = (
+        insugen.evaluate(trained, outlined_scenes, features="none").as_json(),
+        splits_of(trained)["test"],
+    )
+    assert (found["images"], found["left_out"]) == (tested, 60 - tested)
+    model, unchanged = found["scores"]["model"], found["scores"]["unchanged photo"]
+    assert model["AP50"] > 0.2 and unchanged["AP50"] == 0
+    assert model["FID"] is None and 0.5 < unchanged["SSIM"] < 1
 
 
 def test_predict_changes_only_the_stroke_and_writes_its_polygons(overlay, outlined_scenes, out):
@@ -117,12 +164,14 @@ def test_the_papers_generator_learns_its_pairs_and_repeats_at_inference(scenes, 
     assert json.loads((out / "gan/model.json").read_text())["config"]["stroke"] == 3
     first, second = (insugen.predict(trained, scenes / "scene00.jpg", out / name).out for name in "ab")
     assert (first / "generated/scene00.png").read_bytes() == (second / "generated/scene00.png").read_bytes()
-    assert len(insugen.evaluate(trained, scenes, features="none").scope.left_out) == 8
+    assert insugen.evaluate(trained, scenes, features="none").as_json()["left_out"] == 8
 
 
 def test_a_killed_run_resumes_to_the_same_weights(scenes, out):
     options = [word for name, value in TINY_FULL.items() for word in (f"--{name}", value)]
-    assert_resumes_to_the_same_weights(["train-gan", scenes, "--epochs", 6, *options], out)
+    assert_resumes_to_the_same_weights(
+        ["train-gan", scenes, "--epochs", 3, "--val-share", 0.1, *options], out
+    )
 
 
 def test_another_generators_perfect_pictures_score_perfectly(scenes, out):
@@ -131,7 +180,7 @@ def test_another_generators_perfect_pictures_score_perfectly(scenes, out):
         stem = record["source"].removesuffix(".jpg")
         put_photo(out / f"found/{stem}_fake_B.png", drawn), put_photo(out / f"found/{stem}_real_A.png", plain)
     for source in (scenes, out / "pairs"):
-        row = insugen.evaluate(out / "found", source, features="none").rows["model"]
+        row = insugen.evaluate(out / "found", source, features="none").as_json()["scores"]["model"]
         assert row["SSIM"] > 0.999 and row["AP70"] == 1
 
 
@@ -152,9 +201,9 @@ def test_without_weights_is_and_fid_are_unavailable(overlay, outlined_scenes, tm
 @pytest.mark.download
 def test_inception_is_named_and_few_images_are_doubted(overlay, outlined_scenes):
     dataset = insugen.load(outlined_scenes)
-    scores = insugen.evaluate(overlay, replace(dataset, photos=dataset.photos[:25]))
-    assert scores.features == "Inception v3" and "too few to trust FID" in scores.notes[0]
-    assert scores.rows["unchanged photo"]["FID"] > 0 and scores.rows["model"]["IS"] >= 1
+    scores = insugen.evaluate(overlay, replace(dataset, photos=dataset.photos[:25])).as_json()
+    assert "Inception v3" in scores["features"] and any("too few to trust FID" in n for n in scores["notes"])
+    assert scores["scores"]["unchanged photo"]["FID"] > 0 and scores["scores"]["model"]["IS"] >= 1
 
 
 def test_sharpness_difference_and_psnr_by_hand():
@@ -186,20 +235,9 @@ def test_fid_and_is_agree_with_scipy(count):
     )
 
 
-def test_the_study_gives_each_table_beside_the_unchanged_photo(scenes, out, monkeypatch):
-    # After four steps a generator draws only speckle, which takes seconds a picture to search.
-    monkeypatch.setattr("insugen.outlines.generated.read_polygons", lambda mask: [])
-    findings = insugen.study(
-        scenes, out, gan=True, tables=["ablation", "epochs"], steps=4, size=128, batch=1, features="none"
-    )
-    assert list(findings.tables[0].rows) == [
-        "A pix2pix",
-        "B two-stage",
-        "C multi-scale",
-        "D full",
-        "unchanged photo",
-    ]
-    steps = sorted(
-        json.loads(path.read_text())["training"]["steps"] for path in out.glob("models/*/model.json")
-    )
-    assert steps == [1, 2, 3, 4, 4, 4, 4, 5]
+@pytest.mark.parametrize(
+    "options", [{"width": 8}, {"l1_weight": 1}, {"stages": 2}, {"preset": "full", "pretrained": False}]
+)
+def test_an_option_that_the_preset_lacks_is_refused(options, scenes, out):
+    with pytest.raises(insugen.UsageError, match="overlay"):
+        insugen.train_gan(scenes, out, **options)

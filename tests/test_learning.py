@@ -1,48 +1,52 @@
 """What makes the detectors learn fast: windows, Muon, settled norms and short filters."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 from helpers import bar, outlined
 
-from insugen.operators.picture import Picture
+from insugen.models.detector.config import DetectorConfig
 from insugen.operators.sample import Sample
 
 torch = pytest.importorskip("torch")
 pytest.importorskip("timm")
 
-from insugen.models.detector.base import Config  # noqa: E402
-from insugen.training.muon import Muon, orthogonalised  # noqa: E402
+from insugen.models.backbone import Encoder  # noqa: E402
+from insugen.training.detector_task import DetectorSettings, OrientedTask  # noqa: E402
+from insugen.training.optimizers import Muon, orthogonalised, shorten_filters  # noqa: E402
 
-from insugen.models.backbone import Encoder, shorten_filters  # noqa: E402
-from insugen.models.detector.oriented import Oriented  # noqa: E402
-from insugen.training import windows  # noqa: E402
-from insugen.training.task import as_batch  # noqa: E402
+
+def new_task(pretrained=False):
+    config = DetectorConfig("oriented", "test_resnet", 640, ("insulator",), ("insulator",))
+    return OrientedTask(
+        DetectorSettings(config, None, pretrained, 2, 0.003, torch.device("cpu")), Mock(seed=0)
+    )
 
 
 @pytest.fixture
-def detector():
-    torch.manual_seed(0)
-    return Oriented(Config("oriented", "test_resnet", 640, ["insulator"], ["insulator"]), None)
+def task():
+    return new_task()
 
 
-def windows_of(detector, strings, size=(640, 480), count=100):
+def windows_of(task, strings, size=(640, 480), count=100):
     """The pictures' red and green are each pixel's cell column and row."""
     pixels = np.dstack([*np.indices(size[::-1])[::-1] // 8, np.zeros(size[::-1])]).astype(np.uint8)
-    samples = [Sample(Picture.of(pixels), tuple(map(outlined, strings)))] * count
-    batch = as_batch(samples, detector.targets(samples))
-    return batch, windows.cut(batch, int(batch["window"]))
+    sample = Sample(pixels, map(outlined, strings))
+    batch = task.collate([sample] * count, np.random.default_rng(0))
+    return task.targets(sample), {name: torch.from_numpy(array) for name, array in batch.items()}
 
 
-def test_a_window_holds_the_targets_of_its_own_pixels(detector):
-    whole, cut = windows_of(detector, [bar((400, 300), 400, 20, 30)], count=20)
-    assert cut["pictures"].shape == (20, 3, 224, 224)
-    for picture, votes in zip(cut["pictures"], cut["votes"], strict=True):
-        columns, rows, _ = picture[:, ::8, ::8].long()
-        assert torch.equal(votes, whole["votes"][0][:, rows, columns])
+def test_a_window_holds_the_targets_of_its_own_pixels(task):
+    whole, cut = windows_of(task, [bar((400, 300), 400, 20, 30)], count=20)
+    assert cut["pictures"].shape == (20, 3, 224, 224) and cut["votes"].any()
+    for picture, votes in zip(cut["pictures"].numpy(), cut["votes"], strict=True):
+        columns, rows, _ = picture[:, ::8, ::8]
+        assert np.array_equal(votes, whole.votes[:, rows, columns])
 
 
-def test_windows_favour_a_small_string_as_much_as_a_large_one(detector):
-    _, cut = windows_of(detector, [bar((60, 40), 60, 6, 0), bar((420, 420), 400, 40, 0)])
+def test_windows_favour_a_small_string_as_much_as_a_large_one(task):
+    _, cut = windows_of(task, [bar((60, 40), 60, 6, 0), bar((420, 420), 400, 40, 0)])
     shows = cut["present"].flatten(1).any(dim=1)
     small = shows & (cut["pictures"][:, 1, 0, 0] < 10)
     assert 30 < small.sum() < 60 and 30 < (shows & ~small).sum() < 60 and 2 < (~shows).sum() < 20
@@ -56,8 +60,8 @@ def test_windows_favour_a_small_string_as_much_as_a_large_one(detector):
         ([], (640, 480), (224, 224)),
     ],
 )
-def test_windows_grow_for_close_ups_and_stay_inside_the_picture(detector, strings, size, shape):
-    assert windows_of(detector, strings, size, 2)[1]["pictures"].shape[2:] == shape
+def test_windows_grow_for_close_ups_and_stay_inside_the_picture(task, strings, size, shape):
+    assert windows_of(task, strings, size, 2)[1]["pictures"].shape[2:] == shape
 
 
 @pytest.mark.parametrize("shape", [(16, 80), (80, 16)])
@@ -85,10 +89,19 @@ def test_muon_turns_dense_filters_and_leaves_the_rest_to_adamw():
 
 
 @pytest.mark.parametrize(("done", "settled"), [(0.5, False), (0.9, True)])
-def test_late_steps_see_a_picture_as_prediction_does(detector, done, settled):
+def test_late_steps_see_a_picture_as_prediction_does(task, done, settled):
     pictures = torch.rand(2, 3, 64, 64) * 255
-    detector.train().schedule(done)
-    assert torch.equal(detector(pictures)[1], detector.eval()(pictures)[1]) == settled
+    task.model.train()
+    task.schedule(done)
+    assert torch.equal(task.model(pictures)[1], task.model.eval()(pictures)[1]) == settled
+
+
+def test_only_a_pretrained_backbones_early_layers_are_frozen(task):
+    learnt = {
+        name: weight.requires_grad for name, weight in new_task(pretrained=True).model.named_parameters()
+    }
+    frozen = {name.split(".")[2] for name in learnt if not learnt[name]}
+    assert frozen == {"conv1", "bn1", "layer1"} and all(p.requires_grad for p in task.model.parameters())
 
 
 def test_shortened_filters_compute_the_same():

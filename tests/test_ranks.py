@@ -18,7 +18,7 @@ pytest.importorskip("torch")
 pytest.importorskip("timm")
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback device")
 
-BACKBONE = ["--backbone", "test_resnet", "--no-pretrained", "--batch", "2"]
+BACKBONE = ["--backbone", "test_resnet", "--no-pretrained", "--batch", "2", "--recipe", "robust"]
 COMMANDS = {
     "oriented": ["train-detector", "--size", "64", *BACKBONE, "--epochs", "4"],
     "faster-rcnn": [
@@ -85,11 +85,13 @@ def test_ranks_draw_apart_end_alike_and_write_one_model(name, trained, scenes):
     assert sum(first["before"][key] != digest for key, digest in first["after"].items()) > 0.9 * len(
         first["after"]
     )
-    assert sorted(path.name for path in (trained / name).rglob("*.safetensors")) == [
+    assert sorted(
+        path.name for path in (trained / name).rglob("*.safetensors") if "second-look" not in path.name
+    ) == [
         "model.safetensors",
         "photos.safetensors",
     ]
-    assert len(insugen.evaluate(trained / name, scenes, features="none").scope.left_out) == 8
+    assert insugen.evaluate(trained / name, scenes, features="none").as_json()["left_out"] == 8
 
 
 def test_an_epoch_is_shared_between_the_ranks(trained):
@@ -97,7 +99,7 @@ def test_an_epoch_is_shared_between_the_ranks(trained):
 
 
 def test_a_killed_run_resumes_on_as_many_ranks(scenes, out):
-    command = ["train-detector", scenes, "-o", out, "--size", 64, *BACKBONE, "--epochs", 60]
+    command = ["train-detector", scenes, "-o", out, "--size", 64, *BACKBONE, "--epochs", 24]
     log = out / "metrics.jsonl"
     with torchrun("-m", "insugen", *command) as process:
         while process.poll() is None and not (log.exists() and log.read_text().count("validation") > 1):
@@ -108,5 +110,5 @@ def test_a_killed_run_resumes_on_as_many_ranks(scenes, out):
     assert not json.loads((out / "model.json").read_text())["training"]["finished"]
     assert "--nproc" in cli(*command).output
     with torchrun("-m", "insugen", *command) as process:
-        assert "105 steps" in process.communicate()[0] and process.returncode == 0
+        assert "42 steps" in process.communicate()[0] and process.returncode == 0
     assert log.read_text().splitlines()[0] == first_line
