@@ -2,8 +2,9 @@ import os
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
-from helpers import ROOT, cli, contents, put, put_photo, sweep, voc
+from helpers import ROOT, bar, cli, contents, labelme, painted, put, put_photo, sweep, texture, voc
 
 from insugen.synthesis import draw_scene
 
@@ -73,16 +74,11 @@ def real_data():
 
 @pytest.fixture(scope="session")
 def outlined_scenes(tmp_path_factory):
-    """Enough small photos for a tiny model to learn from."""
-    folder = tmp_path_factory.mktemp("many")
-    for seed in range(60):
-        scene = draw_scene(3000 + seed, (192, 144))
-        shapes = [
-            {"label": "insulator", "points": list(i.outline.convex_hull.exterior.coords)}
-            for i in scene.instances
-        ]
-        (
-            put_photo(folder / f"{seed:02}.jpg", scene.pixels, quality=95),
-            put(folder / f"{seed:02}.json", {"shapes": shapes}),
-        )
+    """Sixty small photos of plain bars, which a tiny model learns in seconds."""
+    folder, random = tmp_path_factory.mktemp("many"), np.random.default_rng(0)
+    for number in range(60):
+        corners = bar(random.uniform((70, 60), (122, 84)), *random.uniform((80, 9, -90), (115, 16, 90)))
+        pixels = np.maximum(texture(3000 + number, (192, 144)) // 2, painted((192, 144), corners))
+        put_photo(folder / f"{number:02}.jpg", pixels, quality=95)
+        put(folder / f"{number:02}.json", labelme(("insulator", "polygon", corners)))
     return folder

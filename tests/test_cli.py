@@ -39,11 +39,7 @@ def test_the_demo_runs_the_main_commands(out):
     assert len(insugen.load(out / "augmented")) == 24 * 9
     for name in ("pairs", "augmented", "sweep", "rendered"):
         page = (out / name / "report.html").read_text()
-        assert (
-            "data:image/jpeg" in page
-            and "Aspect ratio" in page
-            and "://" not in page
-        )
+        assert "data:image/jpeg" in page and "Aspect ratio" in page and "://" not in page
 
 
 def test_the_summary_ends_with_the_next_command(scenes, out):

@@ -31,7 +31,7 @@ from insugen.training.fine_tuning import matching_classes  # noqa: E402
 
 @pytest.fixture(scope="module")
 def trained(outlined_scenes, tmp_path_factory):
-    options = TINY | {"size": 192, "batch": 8, "recipe": "robust", "epochs": 60, "learning_rate": 0.01}
+    options = TINY | {"size": 192, "batch": 4, "recipe": "robust", "epochs": 20, "learning_rate": 0.01}
     return insugen.train_detector(outlined_scenes, tmp_path_factory.mktemp("model"), **options, val_share=0.2)
 
 

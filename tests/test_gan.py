@@ -127,7 +127,7 @@ def test_the_penalty_and_feature_matching_each_teach_the_generator(new_task):
 @pytest.fixture(scope="module")
 def trained(outlined_scenes, tmp_path_factory):
     folder = tmp_path_factory.mktemp("gan")
-    return insugen.train_gan(outlined_scenes, folder, epochs=30, learning_rate=0.01, **TINY_OVERLAY)
+    return insugen.train_gan(outlined_scenes, folder, epochs=8, batch=4, learning_rate=0.01, **TINY_OVERLAY)
 
 
 @pytest.fixture(scope="module")

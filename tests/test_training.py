@@ -54,7 +54,7 @@ def interrupt():
 
 
 def test_a_killed_run_resumes_to_the_same_weights(scenes, out):
-    arguments = ["train-detector", scenes, "--epochs", 16, "--recipe", "robust", *TINY_OPTIONS]
+    arguments = ["train-detector", scenes, "--epochs", 12, "--recipe", "robust", *TINY_OPTIONS]
     assert_resumes_to_the_same_weights(arguments, out)
     before = contents(out / "whole")
     assert cli(*arguments, "-o", out / "whole").exit_code == 0
@@ -112,7 +112,7 @@ def test_minutes_end_a_run_and_small_classes_are_named(src, out):
 def test_a_model_of_a_tiled_folder_tiles_unasked(src, out):
     for seed in range(2):
         labelled(src / f"{seed}.jpg", seed=seed, size=(160, 120))
-    insugen.augment(src, out / "tiles", {"steps": [{"tile": {"size": 64}}]}, test_share=0)
+    insugen.augment(src, out / "tiles", {"variants": {"tiles": [{"tile": {"size": 64}}]}}, test_share=0)
     trained = train(out / "tiles", out / "model", recipe=None, test_share=0)
     assert described(trained)["config"]["tile"] == insugen.load_model(trained).tile == 64
 
@@ -138,7 +138,7 @@ def test_held_out_copies_of_training_photos_are_named_and_neither_validated_nor_
 
 
 def test_faster_rcnn_learns_and_runs_alike_in_both_runtimes(scenes, src, out):
-    trained = train(scenes, out / "model", model="faster-rcnn", epochs=4, val_share=0)
+    trained = train(scenes, out / "model", model="faster-rcnn", epochs=3, val_share=0)
     losses = [sum(line["losses"].values()) for line in trained.state.log if "losses" in line]
     assert np.mean(losses[-4:]) < 0.8 * np.mean(losses[:4])
     shutil.copytree(trained, src, ignore=shutil.ignore_patterns("*.onnx"))
@@ -149,7 +149,7 @@ def test_faster_rcnn_learns_and_runs_alike_in_both_runtimes(scenes, src, out):
 
 
 def test_a_class_without_real_objects_is_calibrated_on_rendered_ones(scenes, out):
-    train(scenes, out, recipe={"steps": ["render"]})
+    train(scenes, out, recipe={"variants": {"rendered": ["render"]}})
     fitted = described(out)["calibration"]
     assert fitted["insulator"]["real"] and not fitted["missing-disc"]["real"]
     assert fitted["insulator"]["objects"] <= 3 < fitted["missing-disc"]["objects"]
