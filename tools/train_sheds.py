@@ -11,8 +11,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from insugen import geometry
 from insugen.synthesis import STRING_CLASS, Style, random_scene
-from insugen.synthesis.canvas import mask_of
 
 SCENES, SIDE, CROP, STEPS, BATCH = 5000, 256, 128, 16000, 16
 OUT = Path(__file__).parent.parent / "insugen/synthesis/sheds.onnx"
@@ -45,7 +45,7 @@ def scene(seed):
         np.zeros((SIDE, SIDE), np.uint8),
     )
     for string in (i for i in drawn.instances if i.label == STRING_CLASS):
-        mask |= mask_of(string.outline.convex_hull, (0, 0), (SIDE, SIDE))
+        mask |= geometry.rasterise(string.outline.convex_hull, (SIDE, SIDE))
     return np.dstack([drawn.pixels, mask])
 
 
