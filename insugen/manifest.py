@@ -16,6 +16,7 @@ from insugen.geometry import Size
 
 FORMAT_VERSION = 1
 RUN_FILE, MANIFEST_FILE, STATE_FOLDER = "run.json", "manifest.jsonl", ".insugen"
+SEEN_FILE = f"{STATE_FOLDER}/seen.json"  # of `predict`: identities of the photos that its model has seen
 
 Number: TypeAlias = int | float  # so that 40 is not written back as 40.0
 Ring: TypeAlias = list[list[float]]

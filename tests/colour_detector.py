@@ -44,13 +44,14 @@ def _find(model, picture, zoom=1.0):
     return found
 
 
-def install(folder, monkeypatch, classes=("insulator", "defect"), finished=True, tile=None):
+def install(folder, monkeypatch, classes=("insulator", "defect"), finished=True, tile=None, seen=()):
     config = {"model": "oriented", "architecture": "", "size": 64, "tile": tile}
     description = {
         **{"format_version": 1, "insugen_version": "0.4.0", "command": "train-detector", "kind": "detector"},
         **{"options": {}, "recipe": None, "seed": 0, "data_options": {}, "source": {}},
         "config": config | {"classes": classes, "oriented": classes[:1]},
         "thresholds": dict.fromkeys(classes, 0.5),
+        "photos": seen,
         "training": {"finished": finished},
     }
     put(folder / "model.json", msgspec.json.encode(msgspec.convert(description, DetectorDescription)))

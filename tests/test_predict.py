@@ -136,6 +136,19 @@ def test_predicts_output_is_scored_on_the_photos_that_it_was_made_from(model, sr
     assert (scores.upright.ap50, scores.found) == (1, 2)
 
 
+def test_neither_a_model_nor_its_output_is_scored_on_a_photo_that_it_has_seen(
+    tmp_path, monkeypatch, src, out
+):
+    for seed in range(3):
+        label(put_photo(src / f"{seed}.png", picture(seed, ("string", UPPER))), ("insulator", UPPER))
+    model = install(tmp_path / "model", monkeypatch, seen=[insugen.convert(src, out / "a").manifest[1].photo])
+    for scored in (model, insugen.predict(model, src, out / "b").out):
+        assert [case.photo for case in insugen.evaluate(scored, src, outline="box").cases] == [
+            "0.png",
+            "2.png",
+        ]
+
+
 def test_a_model_is_scored_at_its_thresholds_under_the_datasets_names(model, flight):
     gaps = [("missing-disc", ON_LOWER), ("missing-disc", ON_UPPER)]
     label(flight / "a.png", ("Insulator", UPPER), *gaps, ("tower", ALOFT))

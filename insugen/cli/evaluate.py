@@ -57,5 +57,6 @@ def evaluate(as_json: bool, **given: Any) -> None:
     else:
         from insugen.cli import terminal
 
+        terminal.print_problems(evaluation.scope.problems, most=5)
         terminal.print_tables(evaluation.tables())
         terminal.print_summary([*evaluation.summary(), ("Report", given["report"])])

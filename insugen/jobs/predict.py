@@ -21,7 +21,7 @@ from insugen.engine.result import IncompleteRun, Result
 from insugen.engine.runner import run
 from insugen.errors import UNREADABLE, DataError, Problem, UsageError, check_number, counted, suggest
 from insugen.files import absolute, printable
-from insugen.manifest import ImageRecord
+from insugen.manifest import SEEN_FILE, ImageRecord, indented_json
 from insugen.models.loading import model_for_threads
 from insugen.operators.sample import Sample
 from insugen.options import Names, Options, name_list
@@ -213,4 +213,6 @@ class Predict(Convert):
             problems=parts.problem_groups(result.problems),
             sheets=[findings_sheet(findings, result.out), *super().sheets(result)],
         )
-        return findings_files(findings, result.out, timed, positions) | {"report.html": page}
+        seen = sorted({record.photo for record in result.manifest} & set(self.model.description.photos))
+        own: dict[str, bytes | str] = {"report.html": page, SEEN_FILE: indented_json(seen)}
+        return findings_files(findings, result.out, timed, positions) | own

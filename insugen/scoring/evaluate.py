@@ -27,24 +27,16 @@ from insugen.scoring.evaluation import Evaluation, ResultCounts
 from insugen.scoring.generated import GeneratorScores, holds_pictures, score_generator
 from insugen.scoring.linking import link
 from insugen.scoring.metrics import DEFAULT_THRESHOLD
-from insugen.scoring.results import read_results
+from insugen.scoring.results import Results, read_results
 from insugen.scoring.rotation import curves
-from insugen.scoring.scope import Scope, choose_photos, copies_of_training_photos
+from insugen.scoring.scope import Scope, choose_photos, training_photos
 from insugen.sources.classes import relabel
 from insugen.sources.groups import fingerprints
 
 if TYPE_CHECKING:
     from insugen.models.detector.model import Detector
 
-# What each kind of thing that can be scored has use for. Any other of these options is refused.
 _DETECTOR, _GAN, _RESULTS, _PICTURES = "a detector", "a GAN", "results", "generated pictures"
-_APPLIES = {
-    "sweep": (_DETECTOR, _RESULTS),
-    "min-score": (_DETECTOR, _RESULTS),
-    "tile": (_DETECTOR,),
-    "class-numbers": (_RESULTS,),
-    "features": (_GAN, _PICTURES),
-}
 
 
 def evaluate(
@@ -94,6 +86,8 @@ def evaluate(
     check_number("step", step, 0.05, 90)
     check_number("aspect-threshold", aspect_threshold, 1, 1000)
     check_number("min-score", min_score, 0, 1)
+    if not sweep and (step, aspect_threshold) != (3, 8):
+        raise UsageError("--step and --aspect-threshold need --sweep.")
     options, path = Options.among(locals()), absolute(model)
     if report is not None:
         check_report_path(absolute(report))
@@ -104,31 +98,31 @@ def evaluate(
                 model_for_threads(path, device=device, tile=tile, tile_size=tile_size)
             )
             kind = _GAN if loaded.kind == "gan" else _DETECTOR
-        given = [
-            sweep,
-            min_score is not None,
-            tile or tile_size,
-            class_numbers,
-            feature_weights or features == "alexnet",
-        ]
-        for (option, kinds), used in zip(_APPLIES.items(), given, strict=True):
-            if used and kind not in kinds:
-                raise UsageError(f"--{option} is for {' and '.join(kinds)}, not for {kind}.")
+        for option, given, kinds in (
+            ("--sweep", sweep, (_DETECTOR, _RESULTS)),
+            ("--min-score", min_score is not None, (_DETECTOR, _RESULTS)),
+            ("--tile", tile or tile_size, (_DETECTOR,)),
+            ("--class-numbers", class_numbers, (_RESULTS,)),
+            ("--features", feature_weights or features == "alexnet", (_GAN, _PICTURES)),
+        ):
+            if given and kind not in kinds:
+                raise UsageError(f"{option} is for {' and '.join(kinds)}, not for {kind}.")
 
         stated = read_source(source, None, replace(options, rename=(), drop=(), class_order=()))
         dataset = relabel(stated, rename, drop, class_order)
         refuse_unreadable(dataset.problems, skip_bad)
         scope = choose_photos(dataset, split, trust_predictions)
-        with open_workers(dataset.photos, jobs) as workers:
-            prints = [] if loaded else fingerprints(dataset.photos, True, workers)
         if loaded:
             scope.notes += loaded.notes
             scope.leave_out_seen(seen_photos(loaded.folder, dataset, jobs))
         else:
-            scope.leave_out_seen(copies_of_training_photos(dataset, prints, jobs))
-        if not any(photo.instances for photo in scope.photos):
+            results = read_results(path) if kind == _RESULTS else Results()
+            with open_workers(dataset.photos, jobs) as workers:
+                prints = fingerprints(dataset.photos, True, workers)
+            scope.leave_out_seen(training_photos(dataset, prints, results.seen, jobs))
+        if all(own.difficult or own.crowd for photo in scope.photos for own in photo.instances):
             raise DataError(
-                f"The set has no objects in its {scope.described()}, so there is nothing to score."
+                f"The set has no objects to find in its {scope.described()}, so there is nothing to score."
             )
 
         turning = (step, aspect_threshold) if sweep else None
@@ -139,7 +133,6 @@ def evaluate(
             thresholds = {names[name]: score for name, score in loaded.thresholds.items() if name in names}
             evaluation = _score(loaded, names, thresholds, min_score, turning, dataset, scope, options)
         elif kind == _RESULTS:
-            results = read_results(path)
             # Dropping or joining classes must not shift the numbers of the others.
             order = dataset.classes if class_order else [dataset.renamed.get(c) or c for c in stated.classes]
             found = link(results, dataset, prints, scope, order, class_numbers, skip_bad)

@@ -131,7 +131,9 @@ class Evaluation:
         if self.origins["fit"] or self.origins["sam"]:
             scope.notes.append(RECOVERED)
         if few := [f"{name} ({own.objects})" for name, own in self.classes.items() if own.objects < FEW]:
-            scope.notes.append(f"Too few objects to trust the figures of {listed(few, 10)}. Aim for {FEW} or more.")
+            scope.notes.append(
+                f"Too few objects to trust the figures of {listed(few, 10)}. Aim for {FEW} or more."
+            )
 
     def __repr__(self) -> str:
         scores = ", ".join(f"{name} {own.upright.ap50}" for name, own in self.classes.items() if own.upright)
@@ -149,7 +151,9 @@ class Evaluation:
         lines = self.scope.summary()
         if own := self.results:
             photos = f"{own.photos:,} of the {counted(len(self.cases), 'photo')}"
-            lines.append(("Results", f"{own.scored:,} of {own.total:,} found a photo and a class, on {photos}"))
+            lines.append(
+                ("Results", f"{own.scored:,} of {own.total:,} found a photo and a class, on {photos}")
+            )
         if self.origins:
             lines.append(("Truth", f"outlines: {by_origin(self.origins)}"))
         return lines + curve_lines(self.sweep) + [("Note", note) for note in self.scope.notes]
@@ -188,7 +192,10 @@ class Evaluation:
 
     def page(self) -> str:
         scored = {name: own for name, own in self.classes.items() if own.objects}
-        curves = {name: list(zip(own.curve.recall, own.curve.precision, strict=True)) for name, own in scored.items()}
+        curves = {
+            name: list(zip(own.curve.recall, own.curve.precision, strict=True))
+            for name, own in scored.items()
+        }
         marks = {name: (own.recall or 0, own.precision) for name, own in scored.items() if own.precision}
         from_zero = {name: [(0, points[0][1]), *points] for name, points in curves.items() if points}
         title = "Precision against recall; a dot marks the threshold"
@@ -200,20 +207,28 @@ class Evaluation:
                 line_chart(title, from_zero, top=1, across=(0, 1), marks=marks),
                 *([curve_chart(self.sweep)] if self.sweep else []),
             ],
-            problems=parts.problem_groups(self.scope.left_out),
+            problems=parts.problem_groups([*self.scope.problems, *self.scope.left_out]),
             sheets=[("The photos with the most mistakes, at the threshold", self._worst())],
         )
 
     def _worst(self) -> list[parts.Tile]:
         mistakes = [[(truth, found) for truth, found in pairs if truth != found] for pairs in self._outcomes]
-        ranked = sorted(zip(mistakes, self.scope.photos, self.cases, strict=True), key=lambda row: -len(row[0]))
+        ranked = sorted(
+            zip(mistakes, self.scope.photos, self.cases, strict=True), key=lambda row: -len(row[0])
+        )
         tiles = []
         for pairs, photo, case in ranked[:_WORST]:
             sure = [
-                f for f in case.found if f.label in self.classes and (f.score or 0) >= self.classes[f.label].threshold
+                f
+                for f in case.found
+                if f.label in self.classes and (f.score or 0) >= self.classes[f.label].threshold
             ]
             kinds = Counter(
-                f"{truth} taken for {found}" if truth and found else f"missed {truth}" if truth else f"false {found}"
+                f"{truth} taken for {found}"
+                if truth and found
+                else f"missed {truth}"
+                if truth
+                else f"false {found}"
                 for truth, found in pairs
             )
             caption = ", ".join(f"{count} {kind}" for kind, count in kinds.items()) or "no mistake"

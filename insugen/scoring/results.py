@@ -16,6 +16,7 @@ from insugen.dataset import Instance
 from insugen.errors import DataError, Fault, Problem, UsageError, counted
 from insugen.formats import coco, yolo
 from insugen.formats.base import Shape, class_name
+from insugen.manifest import SEEN_FILE
 from insugen.sources.folder import is_output, walk
 from insugen.sources.loading import load
 from insugen.textfiles import expecting_structure, number, read_json, read_lines
@@ -34,6 +35,7 @@ class Results:
     by_photo: dict[Reference, list[Instance]] = field(default_factory=lambda: defaultdict(list))
     numbered: bool = False  # whether their classes are numbers, not names
     yolo: bool = False  # then coordinates are shares of the picture
+    seen: frozenset[str] = frozenset()  # identities of the photos that their model was trained on, if known
     faults: list[Problem] = field(default_factory=list)
 
     def __len__(self) -> int:
@@ -66,6 +68,8 @@ def read_results(path: Path) -> Results:
 
 
 def _read_output(path: Path, results: Results) -> None:
+    if (path / SEEN_FILE).exists():
+        results.seen = frozenset(read_json(path / SEEN_FILE))
     for photo in load(path).photos:
         results.by_photo[Reference(photo.made_from or photo.source, identity=photo.identity)] += [
             replace(instance, score=1) if instance.score is None else instance for instance in photo.instances

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from insugen.dataset import Dataset, Photo
@@ -22,6 +22,7 @@ class Scope:
     asked: bool = False  # whether the user named the split
     left_out: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    problems: Sequence[Problem] = ()  # of the dataset, such as photos without labels
 
     def leave_out(self, kind: str, causes: Mapping[str, str]) -> None:
         """`causes` are by photo."""
@@ -59,6 +60,7 @@ class Scope:
             "left_out": len(self.left_out),
             "left_out_photos": {problem.file: problem.cause for problem in self.left_out},
             "notes": self.notes,
+            "problems": [asdict(problem) for problem in self.problems],
         }
 
 
@@ -70,8 +72,7 @@ def choose_photos(dataset: Dataset, split: str | None, trust_predictions: bool) 
         raise UsageError(f"--split: the dataset has no {chosen} photos.")
     if chosen == "val" and not split:
         scope.notes.append("There is no test split, so val is scored.")
-    if faults := sum(problem.severity == "error" for problem in dataset.problems):
-        scope.notes.append(f"Skipped: {counted(faults, 'fault')}, which `insugen check` lists.")
+    scope.problems = [problem for problem in dataset.problems if problem.severity != "repaired"]
 
     unreviewed = [photo.source for photo in scope.photos if photo.unreviewed]
     if unreviewed and trust_predictions:
@@ -97,13 +98,18 @@ def choose_photos(dataset: Dataset, split: str | None, trust_predictions: bool) 
     return scope
 
 
-def copies_of_training_photos(
-    dataset: Dataset, prints: Sequence[Fingerprint], jobs: int | None
+def training_photos(
+    dataset: Dataset, prints: Sequence[Fingerprint], seen: Collection[str], jobs: int | None
 ) -> dict[str, str]:
-    """For results, whose detector is taken to have been trained on the dataset's `train` photos."""
+    """What `leave_out_seen` needs for results: the photos whose identity is `seen`, and copies of `train`.
+
+    Photos of `train` itself are in scope only where the user asks for them, or the dataset has no others.
+    """
     repeats = {}
     for members in duplicate_groups(dataset.photos, prints, jobs).members():
         photos = [dataset.photos[index] for index in members]
-        if original := next((photo for photo in photos if photo.split == "train"), None):
+        if known := [dataset.photos[index] for index in members if prints[index].identity in seen]:
+            repeats |= {photo.source: (photo if photo in known else known[0]).source for photo in photos}
+        elif original := next((photo for photo in photos if photo.split == "train"), None):
             repeats |= {photo.source: original.source for photo in photos if photo.split != "train"}
     return repeats
