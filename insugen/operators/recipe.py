@@ -237,7 +237,8 @@ def _every_tile(made: Sequence[Sample], random: Random) -> _Tiles:
 
 
 def _one_tile(made: Sequence[Sample], random: Random) -> _Tiles:
-    return [("", random.choices(made, [1 if one.instances else _EMPTY_TILE for one in made])[0])]
+    weights = [1 if len(made) == 1 or one.instances else _EMPTY_TILE for one in made]
+    return [("", random.choices(made, weights)[0])]
 
 
 def _run(

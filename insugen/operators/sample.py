@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -50,7 +51,7 @@ class Sample:
     def __init__(
         self,
         image: Pixels | Picture | None = None,
-        instances: Iterable[Instance] = (),
+        instances: Iterable[Instance] | None = (),
         *,
         picture: Picture | None = None,
         matrix: Matrix | None = geometry.IDENTITY,
@@ -64,9 +65,18 @@ class Sample:
             picture, last_warp = image, None
         elif image is not None or picture is None:
             picture, last_warp = Picture.of(check_image(image)), None
-            instances = check_instances(instances, picture.size)
-        vars(self).update(picture=picture, instances=tuple(instances), matrix=matrix, holes=holes)
-        vars(self).update(last_warp=last_warp, zoom=zoom, name=name)
+            instances = check_instances(() if instances is None else instances, picture.size)
+        vars(self).update(
+            picture=picture, matrix=matrix, holes=holes, last_warp=last_warp, zoom=zoom, name=name
+        )
+        if not (last_warp and instances is None):
+            vars(self)["instances"] = tuple(instances or ())
+
+    @cached_property  # type: ignore[no-redef]
+    def instances(self) -> tuple[Instance, ...]:
+        """After a warp they are moved only when asked for, since a further warp moves them afresh."""
+        assert self.last_warp
+        return labels.move_all(self.last_warp[0].instances, self.last_warp[1])
 
     @staticmethod
     def of(photo: Photo, outliner: Outliner | None = None) -> Sample:
@@ -143,7 +153,7 @@ class Sample:
             picture=start.picture
             if unchanged
             else DerivedPicture(start.picture, replace(warp, rough=self.zoom < 1), warp.size),
-            instances=labels.move_all(start.instances, warp),
+            instances=None,
             matrix=None if start.matrix is None else geometry.compose(start.matrix, warp.matrix),
             holes=None if start.holes is None else geometry.move_outline(start.holes, warp.matrix),
             last_warp=(start, warp),
@@ -160,7 +170,7 @@ class Sample:
             return replace(self, instances=tuple(replace(i, number=n) for n, i in enumerate(self.instances)))
         start, warp = self.last_warp
         start = start.numbered()
-        return replace(self, instances=labels.move_all(start.instances, warp), last_warp=(start, warp))
+        return replace(self, instances=None, last_warp=(start, warp))
 
     def detached(self, source: Sample) -> Sample:
         """With its pixels computed, and in an array of their own."""

@@ -60,15 +60,14 @@ class Stream(torch.utils.data.Dataset):
         sample = self.sample(index, int(self._epoch))
         objects, image = sample.instances, np.empty((3, *sample.size[::-1]), np.uint8)
         cv2.split(sample.picture.pixels, list(image))
-        return {
-            "image": torch.from_numpy(image),
-            "boxes": torch.tensor([i.box for i in objects], dtype=torch.float32).view(-1, 4),
-            "labels": torch.tensor([self.classes.index(i.label) for i in objects], dtype=torch.int64),
-            "rectangles": torch.from_numpy(
-                np.array([i.rectangle for i in objects], np.float32).reshape(-1, 4, 2)
-            ),
-            "outlined": torch.tensor([i.outline is not None for i in objects], dtype=torch.bool),
+        arrays = {
+            "image": image,
+            "boxes": np.array([i.box for i in objects], np.float32).reshape(-1, 4),
+            "labels": np.array([self.classes.index(i.label) for i in objects], np.int64),
+            "rectangles": np.array([i.rectangle for i in objects], np.float32).reshape(-1, 4, 2),
+            "outlined": np.array([i.outline is not None for i in objects], bool),
         }
+        return {name: torch.from_numpy(array) for name, array in arrays.items()}
 
     @staticmethod
     def collate(
