@@ -42,14 +42,15 @@ def test_pieces_in_neighbouring_tiles_are_joined():
         (Instance("b", (170, 10, 180 + n, 20), score=0.6 + n / 10), window)
         for n, window in enumerate(windows)
     ]
-    joined, spot = tiling.merged(pieces + spots, (0, 0, 400, 200))
+    sightings = [tiling.Sighting(found, window, windows.index(window)) for found, window in pieces + spots]
+    joined, spot = tiling.merged(sightings, (0, 0, 400, 200))
     assert geometry.iou(joined.outline, string) > 0.99 and spot == spots[1][0]
 
 
 def test_tiles_find_once_what_a_shrunk_frame_hides():
-    def detector(pixels):
-        small = cv2.resize(pixels[..., 0], (100, 100), interpolation=cv2.INTER_AREA)
-        zoom = np.divide(pixels.shape[1::-1] * 2, 100)
+    def detector(pixels, side):
+        small = cv2.resize(pixels[..., 0], None, fx=100 / side, fy=100 / side, interpolation=cv2.INTER_AREA)
+        zoom = np.full(4, side / 100)
         stats = cv2.connectedComponentsWithStats((small > 200).view(np.uint8))[2][1:]
         return [Instance("a", tuple((x, y, x + w, y + h) * zoom), score=0.9) for x, y, w, h, _ in stats]
 

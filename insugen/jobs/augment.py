@@ -14,6 +14,7 @@ from insugen.engine.layouts import DatasetLayout, Output
 from insugen.engine.planning import read_source
 from insugen.engine.result import Result
 from insugen.engine.runner import Job, run
+from insugen.errors import listed
 from insugen.operators.recipe import Recipe
 from insugen.operators.recipe_file import RecipeSource, load_recipe
 from insugen.operators.sample import Sample
@@ -80,6 +81,13 @@ class Augment(Job):
 
     def notes(self, result: Result) -> list[str]:
         boxes = any(i.outline is None for photo in result.source.photos for i in photo.instances)
+        made = {e.label for record in result.manifest for e in record.instances if e.origin == "render"}
+        if self.strings and (unmarked := made - {*self.strings, *result.source.counts()}):
+            return [
+                f"Only rendered strings have the label {listed(sorted(unmarked))}. "
+                "If your photos show such gaps, label them, or run train-detector on the source, "
+                "which does not take them for background."
+            ]
         if self.strings or not boxes:
             return []
         return [

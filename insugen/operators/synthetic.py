@@ -51,11 +51,12 @@ class Render(Step, name="render"):
             gap_class = naming.gap_class(others) or GAP_CLASS
             # With a class such as "broken insulator", a string that has a gap must not pass for a sound one.
             gaps = 0 if any(map(naming.is_faulty_string, context.classes)) else gaps
+        name = min(context.strings, key=len, default=STRING_CLASS)
         return Style(
-            kinds=self.kinds,
+            kinds=naming.kinds_named(name, self.kinds),
             count=(self.count, self.count),
             gaps=gaps,
-            string_class=context.strings[0] if context.strings else STRING_CLASS,
+            string_class=name,
             gap_class=gap_class,
             thermal=self.background == "thermal",
         )

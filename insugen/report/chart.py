@@ -35,11 +35,18 @@ def line_chart(
     top = top or float(f"{1.2 * np.percentile(points[:, 1], 95):.1e}") or 1
 
     def place(x: float, y: float) -> Point:
-        return round(float(np.interp(x, (low, high), _ACROSS)), 1), round(float(np.interp(y, (0, top), _UP)), 1)
+        return round(float(np.interp(x, (low, high), _ACROSS)), 1), round(
+            float(np.interp(y, (0, top), _UP)), 1
+        )
 
     dots = {name: place(*point) for name, point in (marks or {}).items()}
     lines = [
-        (name, colour, " ".join("{},{}".format(*place(*point)) for point in [*line, *line[-1:]]), dots.get(name))
+        (
+            name,
+            colour,
+            " ".join("{},{}".format(*place(*point)) for point in [*line, *line[-1:]]),
+            dots.get(name),
+        )
         for (name, line), colour in zip(series.items(), cycle(_COLOURS))
     ]
     rows = [(place(0, y)[1], f"{y:.3g}") for y in np.linspace(0, top, 5)]

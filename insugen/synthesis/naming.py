@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 STRING_CLASS, GAP_CLASS = "insulator", "missing-disc"
 
@@ -22,6 +22,12 @@ def gap_class(classes: Iterable[str]) -> str | None:
     return next(
         (name for pattern in _GAP_NAMES for name, bare in names.items() if re.fullmatch(pattern, bare)), None
     )
+
+
+def kinds_named(name: str, kinds: Sequence[str]) -> tuple[str, ...]:
+    """The kinds that may get this class: glass alone for "glass insulator", and all for "insulator"."""
+    spelt = re.sub("polymer|silicon|rubber", "composite", name.casefold().replace("ceramic", "porcelain"))
+    return tuple(kind for kind in kinds if kind in spelt) or tuple(kinds)
 
 
 def is_faulty_string(name: str) -> bool:
