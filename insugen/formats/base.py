@@ -52,7 +52,7 @@ class Shape:
             self.box, self.parts = None, self.parts or [turned]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Annotation:
     """One file's labels for one photo. With no `photo`, it holds the file's own classes or faults."""
 

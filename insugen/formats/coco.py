@@ -167,8 +167,8 @@ def _annotation(entry: InstanceRecord, record: ImageRecord) -> dict[str, Any]:
     polygons = [[value for point in ring for value in point] for ring in entry.outline]
     segmentation: Any = polygons
     area = sum(map(_area, entry.outline))
-    if entry.holes or (entry.crowd and entry.outlined):
-        segmentation = _mask(polygons, record.width, record.height)
+    if _is_mask(entry):
+        segmentation = _mask(entry, record.size)
         area = int(rle.area(segmentation))
     return {
         "bbox": [left, top, plain(right - left), plain(bottom - top)],
@@ -186,8 +186,17 @@ def _area(ring: list[list[float]]) -> float:
     return abs(sum(a[0] * b[1] - b[0] * a[1] for a, b in zip(ring, ring[1:] + ring[:1], strict=True))) / 2
 
 
-def _mask(rings: list[list[float]], width: int, height: int) -> dict[str, Any]:
+def _is_mask(entry: InstanceRecord) -> bool:
     """COCO's polygons cannot have holes, and its crowds are masks by convention."""
+    return entry.holes or (entry.crowd and entry.outlined)
+
+
+def _shape(entry: InstanceRecord, size: Size) -> Outline:
+    return _mask_outline(_mask(entry, size), size) if _is_mask(entry) else geometry.from_rings(entry.outline)
+
+
+def _mask(entry: InstanceRecord, size: Size) -> dict[str, Any]:
+    (width, height), rings = size, [np.ravel(ring).tolist() for ring in entry.outline]
     mask = np.zeros((height, width), np.uint8, order="F")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)
@@ -230,6 +239,6 @@ WRITERS = {
             {"upright", "box", "rectangle", "outline", "parts", "holes", "difficult", "iscrowd", "score"}
         ),
         dataset_files=dataset_files,
-        shape=lambda entry, size: geometry.from_rings(entry.outline),
+        shape=_shape,
     )
 }

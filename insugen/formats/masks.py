@@ -22,6 +22,7 @@ _WORD = r"masks?|labels?|gt|ground.?truth|seg(mentations?)?(class|object)?|ann(o
 _FOLDER = re.compile(rf"(.*[-_ ])?({_WORD})([-_ ].*)?", re.IGNORECASE)
 _ENDING = re.compile(rf"[-_. ]({_WORD})$", re.IGNORECASE)
 _BACKGROUND = re.compile(r"_*(background|bg|unlabell?ed)_*", re.IGNORECASE)
+_CLASSES, _OBJECTS = "SegmentationClass", "SegmentationObject"  # the folders of VOC and CVAT
 _WHITE = 255  # the object in a mask of two values; beside others, the unsure border that VOC draws
 _SPECK = 4  # pixels
 
@@ -58,6 +59,8 @@ def _recognises(content: tuple[np.ndarray, list[int]]) -> bool:
 
 
 def _read(path: Path, content: tuple[np.ndarray, list[int]], classes: ClassList | None) -> list[Annotation]:
+    if path.parent.name == _OBJECTS and path.parent.with_name(_CLASSES).is_dir():
+        return []
     values, palette = content
     found = np.unique(values[values != 0]).tolist()
     if not palette and len(found) > 16 and found[-1] == _WHITE:  # two values, with edges softened by resizing
@@ -69,8 +72,8 @@ def _read(path: Path, content: tuple[np.ndarray, list[int]], classes: ClassList 
     annotation.classes = base.numbered(
         dict.fromkeys(n for n in names.values() if not _BACKGROUND.fullmatch(n))
     )
-    objects = path.parent.with_name("SegmentationObject") / path.name
-    numbers = _parse(objects)[0] if path.parent.name == "SegmentationClass" and objects.is_file() else None
+    objects = path.parent.with_name(_OBJECTS) / path.name
+    numbers = _parse(objects)[0] if path.parent.name == _CLASSES and objects.is_file() else None
     for value in found:
         label = names.get(value, f"#{value:06x}" if value > _WHITE else str(value))
         border = value == _WHITE and value not in names and (len(found) > 1 or len(annotation.classes) > 1)

@@ -62,7 +62,8 @@ def _renames(rename: Renames, classes: Sequence[str]) -> dict[str, str]:
     pairs = list(rename.items()) if isinstance(rename, Mapping) else []
     for text in () if isinstance(rename, Mapping) else [rename] if isinstance(rename, str) else rename:
         pieces = text.split(",")
-        for piece in pieces if all("=" in piece for piece in pieces) else [text]:
+        several = all("=" in piece for piece in pieces) and text.rpartition("=")[0] not in classes
+        for piece in pieces if several else [text]:
             # A class's own name may hold "=".
             old = max(
                 (name for name in classes if piece.startswith(f"{name}=")),

@@ -8,9 +8,12 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import permutations
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 
@@ -21,9 +24,11 @@ from insugen.formats import yolo
 from insugen.formats.base import Annotation
 from insugen.sources.folder import LABEL_FOLDER, Folder
 
-LabelSet = tuple[Path, str]  # a folder, and what its files' names have beyond the photos'
+ByPhoto: TypeAlias = dict[Path, list[Annotation]]
 
-_DISCARDED = re.compile(
+DISCARDED = "it looks like a backup or a model's output"
+
+_DISCARDED_WORD = re.compile(
     r"old(er)?|backups?|bak|bkp|copy|kopie|copie|copia|prev(ious)?|archived?|obsolete|deprecated|unused|trash"
     r"|副本|备份|旧|preds?|predict(ed|ions?)?|detections|inference|pseudo|results"
 )
@@ -33,82 +38,85 @@ _SAME_OBJECTS = 0.25  # of a set's objects; a few slips of the class do not make
 def looks_discarded(annotation: Annotation, photo: Path, folder: Folder) -> bool:
     """Whether its path, and not the photo's too, has a word such as "old", "backup" or "predictions"."""
     name = folder.name(annotation.file)
-    if not _DISCARDED.search(name.lower()):
+    if not _DISCARDED_WORD.search(name.lower()):
         return False
-    return any(map(_DISCARDED.fullmatch, set(words(name)) - set(words(folder.name(photo)))))
+    return any(map(_DISCARDED_WORD.fullmatch, set(words(name)) - set(words(folder.name(photo)))))
 
 
-def without_discarded(
-    by_photo: dict[Path, list[Annotation]], folder: Folder, declared: Collection[Path]
-) -> dict[Path, list[Annotation]]:
-    """Backups and predictions go where their photos' folder has other labels, even if that photo has none."""
+def without_discarded(by_photo: ByPhoto, folder: Folder, declared: Collection[Path]) -> ByPhoto:
+    """Backups and predictions go if there are any other labels, even where those miss their photo."""
     in_use = {one.file.parent for own in by_photo.values() for one in own}
     homes = {parent: yolo.label_folder(parent) for parent in {photo.parent for photo in declared}}
-    causes, labelled = {}, set()
+    causes = {}
     for photo, own in by_photo.items():
         for one in own:
-            if (home := homes.get(photo.parent)) in in_use and one.file.parent != home:
-                causes[id(one)] = "data.yaml has the labels of these photos elsewhere"
-            elif looks_discarded(one, photo, folder):
-                causes[id(one)] = "by its name it is a backup or a model's output"
-            else:
-                labelled.add(photo.parent)
-    dropped = {
-        id(one): causes[id(one)]
-        for photo, own in by_photo.items()
-        for one in own
-        if id(one) in causes and photo.parent in labelled
-    }
-    return _without(by_photo, dropped, folder)
+            if looks_discarded(one, photo, folder):
+                causes[one] = DISCARDED
+            elif homes and (home := homes.get(photo.parent)) in in_use and one.file.parent != home:
+                causes[one] = "data.yaml has the labels of these photos elsewhere"
+    return (
+        _without(by_photo, causes, folder) if 0 < len(causes) < sum(map(len, by_photo.values())) else by_photo
+    )
 
 
-def without_competitors(
-    by_photo: dict[Path, list[Annotation]], folder: Folder
-) -> dict[Path, list[Annotation]]:
+@dataclass(eq=False)
+class _LabelSet:
+    folder: Path
+    name: str  # of its one file, or what its files' names have beyond the photos'
+    photos: dict[Annotation, Path] = field(default_factory=dict)
+
+    @cached_property
+    def scored(self) -> bool:
+        return {one.scored for one in self.photos if one.shapes} == {True}
+
+    def likelihood(self) -> tuple[object, ...]:
+        """Drawn before predicted, in the usual place before elsewhere, then the larger, then the later."""
+        first, photo = next(iter(self.photos.items()))
+        usual = all(map(LABEL_FOLDER.fullmatch, set(self.folder.parts) - set(photo.parts)))
+        version = [int(word) for word in words(f"{self.folder} {self.name}") if word.isdecimal()]
+        return not self.scored, usual, len(self.photos), first.split == "train", version, -len(self.name)
+
+
+def without_competitors(by_photo: ByPhoto, folder: Folder) -> ByPhoto:
     """Of two sets that describe the same objects, the likelier one stays."""
-    contested = {photo: own for photo, own in by_photo.items() if len(own) > 1}
-    if not contested:
-        return by_photo
-    sets: dict[LabelSet, dict[Path, list[Annotation]]] = defaultdict(dict)
-    for photo, own in by_photo.items():
-        for one in own:
-            sets[_set_of(one, photo)].setdefault(photo, []).append(one)
-    objects, repeated = Counter[tuple[LabelSet, LabelSet]](), Counter[tuple[LabelSet, LabelSet]]()
-    for photo, own in contested.items():
-        for first, second in permutations(own, 2):
-            pair = _set_of(first, photo), _set_of(second, photo)
-            objects[pair] += len(first.shapes)
-            repeated[pair] += _repeated(first, second)
-    rivals = defaultdict(set)
-    for (a, b), count in objects.items():
-        if a != b and (repeated[a, b] > _SAME_OBJECTS * count or _is_scored(sets[a]) != _is_scored(sets[b])):
-            rivals[a].add(b)
-            rivals[b].add(a)
-    dropped: dict[int, str] = {}
-    used: dict[LabelSet, dict[Path, Annotation]] = {}
-    for key in sorted(rivals, key=lambda key: _likelihood(key, sets[key]), reverse=True):
-        own = sets[key]
-        taken = {
-            photo: used[rival][photo]
-            for rival in sorted(rivals[key] & used.keys())
-            for photo in own
-            if photo in used[rival]
-        }
-        # A set that mostly repeats another is an earlier or a later version of it, and goes whole.
-        whole = bool(taken) and (2 * len(taken) > len(own) or _is_scored(own))
-        for photo in own if whole else taken:
-            winner = folder.name(next(iter(taken.values())).file)
-            dropped |= {
-                id(one): f"it labels the same objects as {winner}, which is used" for one in own[photo]
-            }
-        used[key] = {} if whole else {photo: own[photo][0] for photo in own if photo not in taken}
+    dropped: dict[Annotation, str] = {}
+    kept: dict[_LabelSet, dict[Path, Annotation]] = {}
+    rivals = _rivals(by_photo)
+    for labels in sorted(rivals, key=_LabelSet.likelihood, reverse=True):
+        winners = [kept[rival] for rival in rivals[labels] if rival in kept]
+        taken = {one: won[photo] for won in winners for one, photo in labels.photos.items() if photo in won}
+        if taken:
+            cause = (
+                f"it labels the same objects as {folder.name(next(iter(taken.values())).file)}, which is used"
+            )
+            # A set that mostly repeats another is an earlier or a later version of it, and goes whole.
+            whole = labels.scored or 2 * len(taken) > len(labels.photos)
+            dropped |= dict.fromkeys(labels.photos if whole else taken, cause)
+        kept[labels] = {photo: one for one, photo in labels.photos.items() if one not in dropped}
     return _without(by_photo, dropped, folder)
 
 
-def _set_of(annotation: Annotation, photo: Path) -> LabelSet:
-    stem = annotation.file.stem
-    own_file = annotation.photo == annotation.file.name or stem.startswith(photo.stem)
-    return annotation.file.parent, stem.partition(photo.stem)[2] if own_file else stem
+def _rivals(by_photo: ByPhoto) -> dict[_LabelSet, list[_LabelSet]]:
+    contested = [own for own in by_photo.values() if len(own) > 1]
+    if not contested:
+        return {}
+    photo_counts = Counter(one.file for own in by_photo.values() for one in own)
+    sets: dict[tuple[Path, str], _LabelSet] = {}
+    set_of = {}
+    for photo, own in by_photo.items():
+        for one in own:
+            stem = one.file.stem
+            key = one.file.parent, stem if photo_counts[one.file] > 1 else stem.replace(photo.stem, "", 1)
+            set_of[one] = sets.setdefault(key, _LabelSet(*key))
+            set_of[one].photos[one] = photo
+    surplus: dict[tuple[_LabelSet, _LabelSet], float] = defaultdict(float)
+    for first, second in (pair for own in contested for pair in permutations(own, 2)):
+        surplus[set_of[first], set_of[second]] += _repeated(first, second) - _SAME_OBJECTS * len(first.shapes)
+    rivals = defaultdict(list)
+    for a, b in surplus:
+        if a is not b and (max(surplus[a, b], surplus[b, a]) > 0 or a.scored != b.scored):
+            rivals[a].append(b)
+    return rivals
 
 
 def _repeated(first: Annotation, second: Annotation) -> int:
@@ -122,39 +130,18 @@ def _repeated(first: Annotation, second: Annotation) -> int:
     return len(first.shapes) - len(others) + same_place
 
 
-def _is_scored(members: dict[Path, list[Annotation]]) -> bool:
-    return all(one.scored or not one.shapes for own in members.values() for one in own) and any(
-        one.scored for own in members.values() for one in own
-    )
-
-
-def _likelihood(key: LabelSet, members: dict[Path, list[Annotation]]) -> tuple[object, ...]:
-    """Drawn before predicted, in the usual place before elsewhere, then the larger, then the later."""
-    photo, (first, *_) = next(iter(members.items()))
-    beyond = set(key[0].parts) - set(photo.parts)
-    usual = all(map(LABEL_FOLDER.fullmatch, beyond))
-    version = [int(word) for word in words(f"{key[0]} {key[1]}") if word.isdecimal()]
-    return not _is_scored(members), usual, len(members), first.split == "train", version, -len(key[1]), key
-
-
-def _without(
-    by_photo: dict[Path, list[Annotation]], dropped: dict[int, str], folder: Folder
-) -> dict[Path, list[Annotation]]:
-    """`dropped` gives the cause for each annotation's id. One warning stands for a folder's files."""
-    if not dropped:
-        return by_photo
-    files: dict[tuple[Path, str], list[Path]] = defaultdict(list)
-    for one in (one for own in by_photo.values() for one in own if id(one) in dropped):
-        files[one.file.parent, dropped[id(one)]].append(one.file)
-    for (_, cause), members in files.items():
-        _name(folder, members, cause)
-    kept = {photo: [one for one in own if id(one) not in dropped] for photo, own in by_photo.items()}
+def _without(by_photo: ByPhoto, causes: dict[Annotation, str], folder: Folder) -> ByPhoto:
+    name_unused(causes.items(), folder)
+    kept = {photo: [one for one in own if one not in causes] for photo, own in by_photo.items()}
     return {photo: own for photo, own in kept.items() if own}
 
 
-def _name(folder: Folder, files: Sequence[Path], cause: str) -> None:
-    distinct = sorted(set(files))
-    scope = f"{counted(len(distinct), 'file')} here, for {counted(len(files), 'photo')}"
-    folder.unused(
-        distinct[0], f"{cause} ({scope})", "To use these instead, give them as the source, with --images."
-    )
+def name_unused(causes: Iterable[tuple[Annotation, str]], folder: Folder) -> None:
+    """One warning stands for a folder's files."""
+    files: dict[tuple[Path, str], list[Path]] = defaultdict(list)
+    for one, cause in causes:
+        files[one.file.parent, cause].append(one.file)
+    for (_, cause), members in files.items():
+        scope = f"{counted(len(set(members)), 'file')} here, for {counted(len(members), 'photo')}"
+        remedy = "To use these instead, give them as the source, with --images."
+        folder.unused(min(members), f"{cause} ({scope})", remedy)

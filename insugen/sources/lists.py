@@ -6,11 +6,12 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from insugen.dataset import split_named
 from insugen.errors import Fault
-from insugen.formats import masks
+from insugen.formats import dota, masks, yolo
 from insugen.formats.base import Annotation, ClassList, class_name
 from insugen.sources.folder import Folder
 from insugen.sources.matching import PhotoIndex
@@ -25,7 +26,13 @@ def is_list(path: Path, index: PhotoIndex) -> bool:
     """Whether a text file lists classes or photos, and so is no label file."""
     if "ImageSets" in path.parts[-3:]:
         return True
-    return bool(_CLASS_LIST.fullmatch(path.name) or split_named(path.stem)) and not index.named(path.name)
+    if not (_CLASS_LIST.fullmatch(path.name) or split_named(path.stem)):
+        return False
+    with suppress(Fault):  # a photo too may be called test or classes
+        if index.named(path.name):
+            rows = read_lines(path)
+            return bool(rows) and not (yolo.READER.recognises(rows) or dota.READER.recognises(rows))
+    return True
 
 
 class Lists:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -18,7 +18,14 @@ from insugen.operators.sample import Sample
 from insugen.options import Names, Renames
 from insugen.outlines.outliner import Outliner
 from insugen.sources.classes import relabel
-from insugen.sources.competing import without_competitors, without_discarded
+from insugen.sources.competing import (
+    DISCARDED,
+    ByPhoto,
+    looks_discarded,
+    name_unused,
+    without_competitors,
+    without_discarded,
+)
 from insugen.sources.folder import Folder, read_folder, set_masks_apart
 from insugen.sources.labels import LabelReader, Labels
 from insugen.sources.lists import Lists
@@ -123,12 +130,10 @@ def load_photos(source: str | Path) -> Dataset:
     for mask in folder.masks:
         folder.unused(mask, "by its name it is a mask of another photo")
     files = provenance.photos_among(folder.photos) if provenance and not one else folder.photos
-    photos = [photo for file in files if (photo := _photo(file, "whole", [], folder))]
+    read = (_photo(file, "whole", [], _folder_split(folder.name(file), False), folder) for file in files)
+    photos = sorted(filter(None, read), key=lambda photo: photo.source)
     if not photos:
         raise DataError(f"{source} has no photo that can be read.", folder.problems)
-    photos = sorted(
-        (replace(p, split=_folder_split(p.source, False)) for p in photos), key=lambda p: p.source
-    )
     problems = tuple(problem for problem in folder.problems if problem.kind != "list fault")
     dataset = Dataset(folder.root, "photos", (), tuple(photos), problems)
     return replace(dataset, photos=tuple(map(provenance.identify, photos))) if provenance else dataset
@@ -168,62 +173,70 @@ def _labels(
 
 
 def _assemble(folder: Folder, labels: Labels, lists: Lists, unlabelled: str | None) -> Dataset:
-    matched = {id(one) for annotations in labels.by_photo.values() for one in annotations}
-    absent = [one for one in labels.annotations if one.photo and id(one) not in matched]
-    whole_files = [one for one in labels.annotations if not one.photo]
-    folder.problems += [
-        f.problem("label fault", folder.name(one.file)) for one in whole_files for f in one.faults
-    ]
     candidates = without_discarded(_within_declared(folder, labels, lists), folder, lists.declared)
-    READERS[labels.format].finish([one for annotations in candidates.values() for one in annotations])
+    READERS[labels.format].finish([one for own in candidates.values() for one in own])
     by_photo = without_competitors(candidates, folder)
-    embedded = {one.file: [one] for one in absent if one.embeds_photo}
-    if not by_photo and not embedded and not any(problem.severity == "error" for problem in folder.problems):
+    embedded = _without_photo(folder, labels, by_photo)
+    used = [one for own in (by_photo | embedded).values() for one in own]
+    _note_values_left_out(folder, used)
+    by_photo |= {photo: [] for photo in _backgrounds(folder, labels, lists, by_photo, unlabelled)}
+    # Where one folder is for training, names such as testA or towers_val mean splits too.
+    loosely = any(_folder_split(folder.name(photo), True) == "train" for photo in by_photo)
+    photos = []
+    for path, own in (by_photo | embedded).items():
+        split = _split(path, candidates.get(path, own), folder, lists, loosely)
+        if photo := _photo(path, "embedded" if path in embedded else "whole", own, split, folder):
+            photos.append(photo)
+    files, per_photo = {one.file for one in used}, READERS[labels.format].file_per_photo
+    headers = [one for one in labels.annotations if not one.photo and (per_photo or one.file in files)]
+    found = sorted({instance.label for photo in photos for instance in photo.instances})
+    data_yamls = (one.classes.file for one in folder.data_yamls)
+    return Dataset(
+        root=folder.root,
+        format=next((one.flavour for one in used if one.flavour), labels.format),
+        classes=tuple(dict.fromkeys([*_class_order(headers + used, lists), *found])),
+        photos=tuple(sorted(photos, key=lambda photo: photo.source)),
+        problems=tuple(sorted(folder.problems, key=lambda problem: problem.file)),
+        inputs=tuple(dict.fromkeys([*folder.labels, *folder.masks, *sorted(lists.files), *data_yamls])),
+        category_ids=_agreed_ids(headers) if labels.format == "coco" else {},
+    )
+
+
+def _without_photo(folder: Folder, labels: Labels, used: ByPhoto) -> ByPhoto:
+    """Names the labels that found no photo. Returns those that hold their own, by file."""
+    matched = {one for own in labels.by_photo.values() for one in own}
+    passed_over = {one.file for one in matched} - {one.file for own in used.values() for one in own}
+    embedded, absent, discarded = {}, [], []
+    for one in labels.annotations:
+        if not one.photo:
+            folder.problems += [fault.problem("label fault", folder.name(one.file)) for fault in one.faults]
+        elif one in matched or one.file in passed_over:
+            continue
+        elif used and (one.scored or looks_discarded(one, folder.root / one.photo, folder)):
+            discarded.append((one, DISCARDED))
+        elif one.embeds_photo:
+            embedded[one.file] = [one]
+        else:
+            absent.append(one)
+    if not used and not embedded and not any(problem.severity == "error" for problem in folder.problems):
         raise DataError(
             f"The labels in {folder.root} name {counted(len(absent), 'photo')}, but none was found "
             f"({listed(one.photo for one in absent)}). Pass --images with the photos' folder.",
             folder.problems,
         )
-    used = [one for annotations in (by_photo | embedded).values() for one in annotations]
-    files = {one.file for one in used}
-    passed_over = {one.file for one in labels.annotations if id(one) in matched} - files
+    name_unused(discarded, folder)
     for one in absent:
-        if not one.embeds_photo and one.file not in passed_over:
-            folder.warn(
-                "absent photo", one.file, f"no photo goes with {one.photo}", "Add it, or pass --images."
-            )
-    _note_values_left_out(folder, used)
-    by_photo |= {photo: [] for photo in _backgrounds(folder, labels, lists, by_photo, unlabelled)}
-
-    # Where one folder is for training, names such as testA or towers_val mean splits too.
-    loosely = "train" in {_folder_split(folder.name(photo), True) for photo in by_photo}
-    photos = []
-    for path, own in (by_photo | embedded).items():
-        if photo := _photo(path, "embedded" if path in embedded else "whole", own, folder):
-            photos.append(
-                replace(photo, split=_split(photo, candidates.get(path, own), folder, lists, loosely))
-            )
-    stating = [
-        one for one in whole_files if one.file in files or READERS[labels.format].file_per_photo
-    ] + used
-    ids: dict[str, set[str]] = defaultdict(set)
-    for key, name in (item for one in stating if labels.format == "coco" for item in one.classes.items()):
-        ids[key].add(name)
-    found = sorted({instance.label for photo in photos for instance in photo.instances})
-    return Dataset(
-        root=folder.root,
-        format=next((one.flavour for one in used if one.flavour), labels.format),
-        classes=tuple(dict.fromkeys([*_class_order(stating, lists), *found])),
-        photos=tuple(sorted(photos, key=lambda photo: photo.source)),
-        problems=tuple(sorted(folder.problems, key=lambda problem: problem.file)),
-        inputs=tuple(
-            {*folder.labels, *folder.masks, *lists.files, *(one.classes.file for one in folder.data_yamls)}
-        ),
-        category_ids={key: names.pop() for key, names in ids.items() if len(names) == 1},
-    )
+        folder.warn("absent photo", one.file, f"no photo goes with {one.photo}", "Add it, or pass --images.")
+    return embedded
 
 
-def _within_declared(folder: Folder, labels: Labels, lists: Lists) -> dict[Path, list[Annotation]]:
+def _agreed_ids(headers: Sequence[Annotation]) -> dict[str, str]:
+    pairs = dict.fromkeys(pair for one in headers for pair in one.classes.items())
+    uses = Counter(key for key, _ in pairs)
+    return {key: name for key, name in pairs if uses[key] == 1}
+
+
+def _within_declared(folder: Folder, labels: Labels, lists: Lists) -> ByPhoto:
     """Leaves out the pictures beside a data.yaml that are in none of its splits."""
     if not lists.declared:
         return labels.by_photo
@@ -246,7 +259,7 @@ def _backgrounds(
     folder: Folder,
     labels: Labels,
     lists: Lists,
-    labelled: dict[Path, list[Annotation]],
+    labelled: ByPhoto,
     unlabelled: str | None,
 ) -> list[Path]:
     """The photos without a label file that are kept. The others are named."""
@@ -290,7 +303,9 @@ def _class_order(annotations: Sequence[Annotation], lists: Lists) -> list[str]:
     return [name for one in found if not one.file.name.lower().startswith("label") for name in one.names]
 
 
-def _photo(path: Path, part: Part, annotations: Sequence[Annotation], folder: Folder) -> Photo | None:
+def _photo(
+    path: Path, part: Part, annotations: Sequence[Annotation], split: str | None, folder: Folder
+) -> Photo | None:
     name = folder.name(path)
     try:
         header = images.read_header(path if part == "whole" else read_photo(path, part))
@@ -318,7 +333,8 @@ def _photo(path: Path, part: Part, annotations: Sequence[Annotation], folder: Fo
         name,
         header.size,
         tuple(instances),
-        lossless=header.lossless,
+        split,
+        header.lossless,
         part=part,
         label_files=tuple(one.file for one in annotations),
         image_id=next((one.image_id for one in annotations), None),
@@ -334,23 +350,21 @@ def _folder_split(name: str, loosely: bool) -> str | None:
 
 
 def _split(
-    photo: Photo, annotations: Sequence[Annotation], folder: Folder, lists: Lists, loosely: bool
+    photo: Path, annotations: Sequence[Annotation], folder: Folder, lists: Lists, loosely: bool
 ) -> str | None:
     """By the label files, the lists, then the folders. A photo in two splits counts as seen in training."""
-    stated = {one.split: one.file for one in annotations if one.split} or dict(
-        lists.splits.get(photo.path, {})
-    )
+    stated = {one.split: one.file for one in annotations if one.split} or dict(lists.splits.get(photo, {}))
     if (trainval := stated.pop("trainval", None)) and "val" not in stated:
         stated.setdefault("train", trainval)
     if not stated:
-        names = photo.source, *map(folder.name, photo.label_files)
+        names = map(folder.name, (photo, *(one.file for one in annotations)))
         return next(filter(None, (_folder_split(name, loosely) for name in names)), None)
     split = min(stated, key=SPLITS.index)
     if len(stated) > 1:
         where = " and ".join(folder.name(stated[name]) for name in SPLITS if name in stated)
         folder.warn(
             "photo in two splits",
-            photo.path,
+            photo,
             f"it is in both {where}, and goes to {split}",
             "Take it out of one.",
         )

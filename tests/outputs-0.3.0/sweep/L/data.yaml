@@ -1,0 +1,7 @@
+train: images/train
+val: images/train
+test: images/test
+nc: 2
+names:
+  0: broken disc
+  1: insulator

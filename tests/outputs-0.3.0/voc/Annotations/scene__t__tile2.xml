@@ -1,0 +1,33 @@
+<annotation>
+	<filename>scene__t__tile2.jpg</filename>
+	<size>
+		<width>256</width>
+		<height>240</height>
+		<depth>3</depth>
+	</size>
+	<segmented>0</segmented>
+	<object>
+		<name>insulator</name>
+		<pose>Unspecified</pose>
+		<truncated>1</truncated>
+		<difficult>0</difficult>
+		<bndbox>
+			<xmin>31.28</xmin>
+			<ymin>0</ymin>
+			<xmax>188.052</xmax>
+			<ymax>117.479</ymax>
+		</bndbox>
+	</object>
+	<object>
+		<name>broken disc</name>
+		<pose>Unspecified</pose>
+		<truncated>0</truncated>
+		<difficult>1</difficult>
+		<bndbox>
+			<xmin>95.23</xmin>
+			<ymin>47.393</ymin>
+			<xmax>114.876</xmax>
+			<ymax>63.501</ymax>
+		</bndbox>
+	</object>
+</annotation>
