@@ -137,7 +137,9 @@ def test_numbers_keep_their_meaning_under_rename_and_drop(source, score):
 
 def test_ultralytics_counts_from_1_though_the_dataset_counts_from_0(src, score):
     coco_set(src, ["a.jpg"], ["insulator", "defect", "nest"], [(0, BBOX), (1, OTHER_BBOX)], first_class=0)
-    assert ap50(score([result("a", 1, file_name="a.jpg"), result("a", 2, OTHER_BBOX, file_name="a.jpg")])) == ALL
+    assert (
+        ap50(score([result("a", 1, file_name="a.jpg"), result("a", 2, OTHER_BBOX, file_name="a.jpg")])) == ALL
+    )
     assert ap50(score([result(1, 0), result(1, 1, OTHER_BBOX)])) == ALL
 
 
@@ -156,7 +158,10 @@ def test_namesakes_each_find_their_own_photo(src, out, score):
     labelled(src / "north/shot.jpg", ("insulator", BOX))
     labelled(src / "south/shot.jpg", ("insulator", OTHER), seed=1)
     assert ap50(insugen.evaluate(insugen.convert(src, out).out, src)) == {"insulator": 1}
-    entries = [result(0, file_name="/data/north/shot.jpg"), result(0, 1, OTHER_BBOX, file_name="south/shot.jpg")]
+    entries = [
+        result(0, file_name="/data/north/shot.jpg"),
+        result(0, 1, OTHER_BBOX, file_name="south/shot.jpg"),
+    ]
     assert ap50(score(entries)) == {"insulator": 1}
     with pytest.raises(insugen.DataError, match="fit several photos"):
         score([result("shot")])
@@ -177,7 +182,7 @@ def test_copies_of_training_photos_are_left_out_and_named(src, score):
     put_photo(labelled(src / "test/second.jpg"), np.roll(first, 2, axis=1) + 10)
     evaluation = score([result("second"), result("fresh", 1, OTHER_BBOX)])
     assert (ap50(evaluation), evaluation.as_json()["images"]) == ({"insulator": 0}, 1)
-    assert "2 photos, copy of a training photo" in said(evaluation)
+    assert "2 photos (copy of a training photo)" in said(evaluation)
     assert "test/second.jpg repeats train/first.jpg" in said(evaluation)
 
 
@@ -198,7 +203,7 @@ def test_figures_at_the_threshold(source, score):
     own = found["classes"]["insulator"]
     assert (own["precision"], own["recall"], own["false_alarms_per_photo"]) == (1 / 3, 0.5, 1)
     assert own["recall_range"] == pytest.approx([0.0945, 0.9055], abs=1e-4)  # Wilson's, for 1 of 2
-    assert own["curve"]["recall"] == [0.5, 0.5, 0.5, 1] and own["curve"]["precision"][-1] == 0.5
+    assert own["curve"]["recall"] == [0.5, 0.5, 1] and own["curve"]["precision"] == [1, 0.3333, 0.5]
     assert own["sizes"] == {"small": {"objects": 2, "AP50": own["upright"]["AP50"], "recall": 0.5}}
     assert {"labelled": "defect", "predicted": "insulator", "objects": 1} in found["confusion"]
     assert "Too few objects to trust the figures of defect (2), insulator (2)" in found["notes"][-1]

@@ -140,7 +140,8 @@ def evaluate(
             evaluation = _score(found, {}, thresholds, min_score, turning, dataset, scope, options)
             evaluation.results = ResultCounts(len(results), sum(map(len, found.values())), len(found))
         else:
-            evaluation = score_generator(loaded or path, dataset, scope, options, features, feature_weights)
+            generator = loaded if loaded and loaded.kind == "gan" else path
+            evaluation = score_generator(generator, dataset, scope, options, features, feature_weights)
     if report is not None:
         write_report(absolute(report), evaluation.page())
     return evaluation

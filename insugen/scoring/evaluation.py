@@ -18,7 +18,7 @@ from insugen.report.chart import line_chart
 from insugen.report.check_page import photo_tile
 from insugen.scoring.metrics import AveragePrecision, Case, Matches, match, outcomes, rectangle_precision
 from insugen.scoring.rotation import Curve, curve_chart, curve_lines
-from insugen.scoring.scope import Scope
+from insugen.scoring.scope import SEEN, Scope
 
 FEW = 30  # under this many objects, a recall of 0.8 is uncertain by more than 0.15
 RECOVERED = "The truth's outlines were themselves recovered, so rectangle scores show agreement with that."
@@ -95,9 +95,10 @@ def _wilson_interval(found: int, objects: int) -> tuple[float, float]:
 
 def _precision_recall(matches: Matches) -> PrecisionRecall:
     scores, precision, recall = matches.curve()
-    # No threshold parts equal scores, and once the last object is found the curve only falls.
-    ends = np.flatnonzero(np.diff(scores, append=-np.inf))
-    ends = ends[: np.searchsorted(recall[ends], recall.max(initial=0)) + 1]
+    ends = np.flatnonzero(np.diff(scores, append=-np.inf))  # no threshold parts equal scores
+    # Only the curve's corners: just before and just after an object is found.
+    rises = np.diff(recall[ends], prepend=0) > 0
+    ends = ends[rises | np.append(rises[1:], False)[: len(rises)]]
     kept = ends[np.linspace(0, len(ends) - 1, min(len(ends), _CURVE_POINTS)).round().astype(int)]
     return PrecisionRecall(*(values[kept].round(4).tolist() for values in (scores, precision, recall)))
 
@@ -207,7 +208,9 @@ class Evaluation:
                 line_chart(title, from_zero, top=1, across=(0, 1), marks=marks),
                 *([curve_chart(self.sweep)] if self.sweep else []),
             ],
-            problems=parts.problem_groups([*self.scope.problems, *self.scope.left_out]),
+            problems=parts.problem_groups(
+                [*self.scope.problems, *(p for p in self.scope.left_out if p.kind != SEEN)]
+            ),
             sheets=[("The photos with the most mistakes, at the threshold", self._worst())],
         )
 

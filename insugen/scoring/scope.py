@@ -50,7 +50,10 @@ class Scope:
             names = (
                 f"{p.file} {p.cause}" if kind == COPY else p.file for p in self.left_out if p.kind == kind
             )
-            lines.append(("Left out", f"{counted(count, 'photo')}, {kind}: {listed(names)}"))
+            cause = (
+                "that the model was trained or chosen on" if kind == SEEN else f"({kind}): {listed(names)}"
+            )
+            lines.append(("Left out", f"{counted(count, 'photo')} {cause}"))
         return lines
 
     def as_json(self) -> dict[str, Any]:
@@ -105,7 +108,7 @@ def training_photos(
 
     Photos of `train` itself are in scope only where the user asks for them, or the dataset has no others.
     """
-    repeats = {}
+    repeats: dict[str, str] = {}
     for members in duplicate_groups(dataset.photos, prints, jobs).members():
         photos = [dataset.photos[index] for index in members]
         if known := [dataset.photos[index] for index in members if prints[index].identity in seen]:
