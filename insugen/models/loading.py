@@ -14,7 +14,9 @@ from insugen.errors import DataError, UsageError, check_device, check_number, re
 from insugen.files import absolute
 from insugen.models.base import Network
 from insugen.models.description import MAIN_NETWORK, Description, GanDescription, read_description
+from insugen.models.detector.config import SECOND_LOOK
 from insugen.models.detector.model import Detector
+from insugen.models.detector.second_look import SecondLook
 from insugen.models.gan.model import Gan
 from insugen.parallel import core_count
 
@@ -86,6 +88,8 @@ def _load(
         config = description.config
         side = tile_size or config.tile or (2 * config.size if tile else None)
         model = Detector(folder, description, network(MAIN_NETWORK), side)
+        if config.second_look and config.second_look.weights:
+            model.second_look = SecondLook(config.second_look, network(SECOND_LOOK))
     elif tile or tile_size:
         raise UsageError("--tile is for detectors, and this model is a GAN.")
     else:

@@ -23,9 +23,10 @@ from torch import Tensor, nn
 from insugen.devices import as_tensor, choose_device, placed
 from insugen.errors import DataError, UsageError
 from insugen.models.base import Network
-from insugen.models.detector.config import DetectorConfig
+from insugen.models.detector.config import SECOND_LOOK, DetectorConfig
 from insugen.models.detector.faster_rcnn import FasterRcnn
 from insugen.models.detector.oriented import Oriented
+from insugen.models.detector.strip_network import StripNetwork
 from insugen.models.gan.config import GanConfig
 from insugen.models.gan.networks import InsulatorGan
 from insugen.models.gan.overlay import Overlay
@@ -37,6 +38,8 @@ def build(name: str, config: DetectorConfig | GanConfig) -> nn.Module:
     """The network of that name in a model of that config, with random weights."""
     if isinstance(config, GanConfig):
         return Overlay(config) if config.architecture else InsulatorGan(config)
+    if name == SECOND_LOOK and config.second_look:
+        return StripNetwork(config.architecture, config.second_look)
     return Oriented(config) if config.model == "oriented" else FasterRcnn(config)
 
 

@@ -34,6 +34,7 @@ from insugen.training.fine_tuning import EarlierModel
 from insugen.training.loop import train
 from insugen.training.photos import TrainingPhoto, at_most, of_split
 from insugen.training.result import TrainingResult
+from insugen.training.second_look import first_share, planned, train_second_look
 from insugen.training.stream import Stream
 from insugen.training.task import Budget, check_budget
 from insugen.training.writer import ModelWriter, open_writer
@@ -55,6 +56,7 @@ def train_detector(
     learning_rate: float | None = None,
     backbone: str | Path | None = None,
     pretrained: bool = True,
+    second_look: bool = False,
     images: str | Path | None = None,
     from_format: str | None = None,
     unlabelled: str | None = None,
@@ -111,6 +113,7 @@ def train_detector(
             "pretrained": pretrained,
             "init": earlier and earlier.digest,
             "learning_rate": learning_rate,
+            "second_look": second_look,
         }
         run = data.run("train-detector", asked | {"epochs": epochs, "minutes": minutes, "batch": batch})
         with open_writer(out, run, overwrite) as writer:
@@ -119,6 +122,8 @@ def train_detector(
             for note in defaults.size_notes(training, size, data.tile):
                 data.note(note)
             config = config_for(model, str(architecture), size, data, training)
+            budget = Budget.of(epochs, minutes, batch, len(training))
+            config = planned(config, data, training, budget) if second_look else config
             weights = backbone if pretrained and not earlier else None
             rate = learning_rate or usual.learning_rate
             stream = Stream(training, config.classes, data.recipe, data.canvas(size), seed)
@@ -135,7 +140,9 @@ def train_detector(
                     **msgspec.structs.asdict(run), config=config, photos=identities
                 )
                 writer.begin(description, imprints, data.summary(photos))
-            state = train(task, Budget.of(epochs, minutes, batch, len(training)), writer, jobs)
+            state = train(task, first_share(config, budget), writer, jobs)
+            if config.second_look:
+                train_second_look(task, settings, data, photos, budget, earlier, writer)
             if writer and not writer.finished:
                 _calibrate_and_finish(writer, data, validation, device)
         return TrainingResult(out, state, writer.summary() if writer else [], data.dataset.problems)

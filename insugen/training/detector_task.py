@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from insugen import geometry
@@ -29,7 +29,6 @@ from insugen.training.stream import Stream
 from insugen.training.task import Batch, Task, Validation, stacked_pictures
 
 MOST_VALIDATED, _SHOWN = 300, 12
-_NORM_MOMENTUM, _NORMS_SETTLE = 0.04, 0.7
 
 
 class Defaults(NamedTuple):
@@ -136,11 +135,7 @@ class OrientedTask(DetectorTask):
         return optimizers.Muon(self.model, groups, settings.learning_rate, optimizers.WEIGHT_DECAY)
 
     def schedule(self, done: float) -> float:
-        # A small batch's statistics jitter every width, so the end of a run learns with the running ones.
-        for layer in self.model.modules():
-            if isinstance(layer, nn.BatchNorm2d):
-                layer.momentum = _NORM_MOMENTUM
-                layer.train(layer.weight.requires_grad and done < _NORMS_SETTLE)
+        optimizers.settle_norms(self.model, done)
         return optimizers.warm_cosine(done)
 
     def targets(self, sample: Sample) -> votes.Targets:

@@ -14,6 +14,7 @@ from insugen.models.backbone import Encoder
 
 WEIGHT_DECAY = 0.03
 _ENCODER_SHARE = 0.4  # of the learning rate
+_NORM_MOMENTUM, _NORMS_SETTLE = 0.04, 0.7
 _QUINTIC = 3.4445, -4.775, 2.0315  # five rounds of it bring singular values to about 1
 _ADAM_SIZE = 0.2  # the root mean square of AdamW's updates, so that one learning rate serves both
 
@@ -36,6 +37,14 @@ def set_learning_rates(optimizer: torch.optim.Optimizer, share: float) -> None:
 
 def warm_cosine(done: float) -> float:
     return min(1.0, 0.05 + done / 0.04) * (0.01 + 0.99 * math.cos(done * math.pi / 2) ** 2)
+
+
+def settle_norms(network: nn.Module, done: float) -> None:
+    """A small batch's statistics jitter every width, so the end of a run learns with the running ones."""
+    for layer in network.modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            layer.momentum = _NORM_MOMENTUM
+            layer.train(layer.weight.requires_grad and done < _NORMS_SETTLE)
 
 
 def fine_tuning(network: nn.Module, encoder: Encoder, rate: float) -> list[dict[str, Any]]:

@@ -25,6 +25,7 @@ from insugen.models.description import (
     TrainingRecord,
     read_description,
 )
+from insugen.models.detector.config import DetectorConfig
 from insugen.models.loading import onnx_network
 from insugen.models.torch_runtime import load_weights, to_onnx, to_safetensors
 from insugen.report import parts
@@ -102,6 +103,10 @@ class ModelWriter:
             self.checkpoint(task).unlink(missing_ok=True)
         else:
             self._folder.write({_checkpoint_file(task): to_checkpoint(task, state)})
+
+    def reconfigure(self, config: DetectorConfig) -> None:
+        self.description = msgspec.structs.replace(self.description, config=config)
+        self._write_description()
 
     def finish(self) -> None:
         if not self.finished:

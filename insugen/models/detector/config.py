@@ -10,6 +10,16 @@ from insugen import limits
 from insugen.geometry import Size
 
 MULTIPLE = 32  # of a network's input sides
+SECOND_LOOK = "second-look"  # that network's name in a model folder
+
+
+class SecondLookConfig(msgspec.Struct, frozen=True):
+    height: Annotated[int, msgspec.Meta(ge=MULTIPLE, le=512, multiple_of=MULTIPLE)]  # of a strip
+    strings: tuple[str, ...]
+    defects: tuple[str, ...]  # in the order of the network's logits
+    strays: tuple[str, ...] = ()  # the defect classes that also occur away from strings
+    # By class, the second look's share in a score. It leaves the other classes as they are.
+    weights: dict[str, Annotated[float, msgspec.Meta(gt=0, le=1)]] = {}
 
 
 class DetectorConfig(msgspec.Struct, frozen=True):
@@ -20,6 +30,7 @@ class DetectorConfig(msgspec.Struct, frozen=True):
     oriented: tuple[str, ...]  # the classes that get rectangles
     tile: Annotated[int, msgspec.Meta(ge=1, le=limits.SIDE)] | None = None  # in the photos' pixels
     tile_above: int | None = None  # without `tile`, photos with a longer side than this are tiled even so
+    second_look: SecondLookConfig | None = None
 
 
 def unasked_tile(config: DetectorConfig, side: float) -> float | None:

@@ -19,6 +19,7 @@ from insugen.models.base import Model, Network, sigmoid
 from insugen.models.description import DetectorDescription
 from insugen.models.detector import tiling, votes
 from insugen.models.detector.config import DetectorConfig, network_zoom, padded, unasked_tile
+from insugen.models.detector.second_look import SecondLook
 from insugen.operators import labels
 from insugen.operators.effects import Warp
 from insugen.operators.picture import Picture
@@ -26,6 +27,7 @@ from insugen.operators.picture import Picture
 
 class Detector(Model):
     kind: Literal["detector"] = "detector"
+    second_look: SecondLook | None = None
 
     def __init__(
         self, folder: Path, description: DetectorDescription, network: Network, tile: int | None
@@ -41,6 +43,8 @@ class Detector(Model):
         coarse = Picture.of(picture.coarse(network_zoom(picture.size, self.config.size, tile)))
         tile = tile and round(tile * coarse.size[0] / picture.size[0])
         found = rescaled(tiling.find(self._detect, coarse.pixels, tile), coarse.size, picture.size)
+        if self.second_look and found:
+            found = self.second_look(picture.pixels, found)
         return [self._calibrated(instance) for instance in found]
 
     def find_all(self, pictures: Sequence[Pixels], zoom: float = 1.0) -> list[list[Instance]]:

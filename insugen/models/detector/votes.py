@@ -144,14 +144,17 @@ def _seeds(scores: np.ndarray, free: np.ndarray) -> Iterator[int]:
 def _boxes(cells: _Cells, label: str, size: Size) -> Iterator[Instance]:
     sides = np.exp(cells.votes[:, LOG_SIZE]) * STRIDE
     middles = cells.places + cells.votes[:, TO_CENTRE] * sides
-    boxes, free = np.hstack([middles - sides / 2, middles + sides / 2]), np.ones(len(sides), bool)
-    for seed in _seeds(cells.scores, free):
+    return agreed_boxes(np.hstack([middles - sides / 2, middles + sides / 2]), cells.scores, label, size)
+
+
+def agreed_boxes(boxes: np.ndarray, scores: np.ndarray, label: str, size: Size) -> Iterator[Instance]:
+    """An object for each group of (n, 4) votes that overlap."""
+    middles, free = (boxes[:, :2] + boxes[:, 2:]) / 2, np.ones(len(boxes), bool)
+    for seed in _seeds(scores, free):
         overlaps = geometry.box_ious(boxes[[seed]], boxes)[0] * free
-        left, top, right, bottom = np.average(boxes, 0, (overlaps > 0.5) * cells.scores**2).tolist()
+        left, top, right, bottom = np.average(boxes, 0, (overlaps > 0.5) * scores**2).tolist()
         free &= (overlaps < 0.3) & ~((middles > (left, top)) & (middles < (right, bottom))).all(axis=1)
-        yield Instance(
-            label, geometry.clamp_box((left, top, right, bottom), size), score=float(cells.scores[seed])
-        )
+        yield Instance(label, geometry.clamp_box((left, top, right, bottom), size), score=float(scores[seed]))
 
 
 def _strings(cells: _Cells, label: str, size: Size) -> Iterator[Instance]:
