@@ -21,13 +21,20 @@ from common import arguments, print_table
 from playwright.sync_api import sync_playwright
 
 import insugen
+from insugen.engine.folder import open_output
+from insugen.engine.journal import Entry
 from insugen.engine.layouts import DatasetLayout
-from insugen.files import write_atomically
 from insugen.manifest import MANIFEST_FILE, json_lines
 
 QUIET = (
     "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync"
 )
+
+FIRST_SCREEN = """() => new Promise((resolve) => {
+  const look = () => document.querySelector("#cards:has(.card):not(:has(.loading))") && resolve();
+  new MutationObserver(look).observe(document.body, { subtree: true, childList: true, attributes: true });
+  look();
+})"""
 
 # Milliseconds from the key to the frame after the one that shows the next photo.
 NEXT_PHOTO = """() => new Promise((resolve) => {
@@ -45,16 +52,18 @@ def datasets(data, count, scratch):
     made = insugen.outline(few, scratch / "output", "coco")
     (labelimg := scratch / "labelimg").mkdir()
     records = list(made.manifest)
-    for number in range(count):
-        first, name = made.manifest[number % 16], f"{number:05}.jpg"
-        os.link(few / first.source, labelimg / name)
-        shutil.copy((few / first.source).with_suffix(".xml"), (labelimg / name).with_suffix(".xml"))
-        if number >= 16:
-            records.append(msgspec.structs.replace(first, file=f"images/train/{name}", source=name))
-            os.link(made.out / first.file, made.out / records[-1].file)
-    files = DatasetLayout(made.source, "coco", None).dataset_files(records)
-    for name, content in (files | {MANIFEST_FILE: json_lines(records)}).items():
-        write_atomically(made.out / name, content)
+    with open_output(made.out, None) as output:
+        for number in range(count):
+            first, name = made.manifest[number % 16], f"{number:05}.jpg"
+            os.link(few / first.source, labelimg / name)
+            shutil.copy((few / first.source).with_suffix(".xml"), (labelimg / name).with_suffix(".xml"))
+            if number >= 16:
+                record = msgspec.structs.replace(first, file=f"images/train/{name}", source=name)
+                records.append(record)
+                os.link(made.out / first.file, made.out / record.file)
+                output.journal.append(Entry(name, {record.file: ""}, {"records": [record]}))
+        output.write(DatasetLayout(made.source, "coco", None).dataset_files(records))
+        output.write({MANIFEST_FILE: json_lines(records)})
     return labelimg, made.out
 
 
@@ -78,13 +87,14 @@ def next_photos(page, server, pause, count=10):
 
 def measure(browser, *given):
     page = browser.new_page(viewport={"width": 1440, "height": 800})
+    page.wait_for_timeout(2000)
     command = [sys.executable, "-m", "insugen", "review", *map(str, given), "--no-browser"]
     start = time.perf_counter()
     with psutil.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             _, browser_before = cpu_seconds(server)
             page.goto(next(filter(None, (re.search(r"http://\S+", line) for line in server.stdout))).group())
-            page.wait_for_selector("#cards:has(.card):not(:has(.loading))", timeout=120_000)
+            page.evaluate(FIRST_SCREEN)
             seconds, (own, browsers) = time.perf_counter() - start, cpu_seconds(server)
             first = f"{seconds:.1f} s ({own:.1f} + {browsers - browser_before:.1f} s)"
             page.keyboard.press("Enter")

@@ -8,7 +8,8 @@ from dataclasses import replace
 from threading import Thread
 from urllib.parse import urlencode, urlsplit
 
-from helpers import bar, labelled
+import colour_detector
+from helpers import bar, labelled, put, put_photo, voc
 
 import insugen
 from insugen.dataset import Instance
@@ -18,6 +19,7 @@ from insugen.review.opening import open_review
 from insugen.review.server import Server
 
 SIZE = 400, 300
+PATCH = 40, 40, 140, 70
 STRING = bar((200, 150), 240, 30, 30)
 
 
@@ -57,7 +59,7 @@ class Client:
 
 @contextmanager
 def reviewing(source, out=None, format=None, model=None, **options):
-    with closing(Server(0)) as server, open_review(source, out, Options(**options), format) as review:
+    with closing(Server(0)) as server, open_review(source, out, Options(**options), format, model) as review:
         thread = Thread(target=server.serve, args=[review])
         thread.start()
         client = Client(server.address)
@@ -95,3 +97,17 @@ def output_with(folder, *photos, format="coco", splits=()):
         replace(dataset, classes=("insulator", "gap"), photos=tuple(photos)), folder / "out", format, jobs=1
     )
     return folder / "out"
+
+
+def doubted_photos(folder):
+    """The colour detector sees a wrong class, two missed objects, a loose box and an empty one."""
+    photos = [
+        ([("string", PATCH), ("likely", (200, 150, 240, 190))], [("defect", PATCH)]),
+        ([("sure", PATCH)], []),
+        ([("sure", PATCH)], [("defect", (40, 40, 140, 105))]),
+        ([], [("insulator", PATCH)]),
+    ]
+    for number, (patches, labels) in enumerate(photos):
+        put_photo(folder / f"{number}.png", colour_detector.picture(number, *patches))
+        put(folder / f"{number}.xml", voc(*labels, size=colour_detector.SIZE))
+    return folder

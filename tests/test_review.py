@@ -9,17 +9,29 @@ import subprocess
 from contextlib import contextmanager
 from dataclasses import replace
 
+import colour_detector
 import numpy as np
 import pytest
 from helpers import INSUGEN, bar, boxes, cli, contents, labelled, painted, put, put_photo, voc
 from PIL import Image
-from reviewing import SIZE, STRING, Client, output_with, prediction, reviewing, wait_until
+from reviewing import (
+    PATCH,
+    SIZE,
+    STRING,
+    Client,
+    doubted_photos,
+    output_with,
+    prediction,
+    reviewing,
+    wait_until,
+)
 
 import insugen
 from insugen import choices
 from insugen.dataset import Instance
 from insugen.geometry import bounds
 from insugen.review.label_files import LabelFiles
+from insugen.review.reading import read_output
 
 GAP = Instance("gap", (20, 30, 60, 80))
 BOX = 100, 110, 150, 170
@@ -30,9 +42,14 @@ def predicted(tmp_path):
     return output_with(tmp_path, [prediction(0.9), GAP], [prediction(0.4)], [])
 
 
+@pytest.fixture
+def doubted(src, tmp_path, monkeypatch):
+    return doubted_photos(src), colour_detector.install(tmp_path / "model", monkeypatch)
+
+
 def stripped(out):
     """The label files alone, as another tool sees them."""
-    ours = shutil.ignore_patterns(".insugen", "run.json", "manifest.jsonl")
+    ours = shutil.ignore_patterns(".insugen", "crops", "run.json", "manifest.jsonl")
     return insugen.load(shutil.copytree(out, out.with_name("stripped"), ignore=ours, dirs_exist_ok=True))
 
 
@@ -346,3 +363,48 @@ def test_a_sweep_keeps_its_levelled_strings(scenes, tmp_path):
         client.change(0, done=True)
     after = insugen.load(out).photos
     assert after[0].reviewed and after[0].sweep == before[0].sweep and after[1:] == before[1:]
+
+
+@pytest.mark.parametrize("format", choices.WRITTEN_FORMATS)
+def test_an_untouched_output_is_read_from_its_manifest_as_load_reads_it(tmp_path, monkeypatch, format):
+    out = output_with(tmp_path, [prediction(0.9), GAP], [], format=format)
+    with reviewing(out) as client:
+        client.change(0, {"id": 0})
+    loaded = insugen.load(out)
+    monkeypatch.setattr("insugen.review.reading.load", None)
+    quick = read_output(out)
+    assert (quick.classes, quick.format) == (loaded.classes, loaded.format)
+    for field in "source", "size", "split", "instances", "made_from", "reviewed":
+        assert [getattr(p, field) for p in quick.photos] == [getattr(p, field) for p in loaded.photos]
+
+
+def test_a_models_doubts_change_nothing_until_they_are_taken(doubted, out):
+    src, model = doubted
+    with reviewing(src, out, model=model) as client:
+        wait_until(lambda: not client.get("status")["model"]["running"])
+        doubts = {(o["photo"], o["suggested"]): o for o in client.listed(flagged=True)}
+        assert list(doubts) == [(0, False), (1, True), (2, False), (0, True), (3, False)]
+        client.change(0, {"id": 0, "action": "fix"}, done=True)
+        client.change(1, {"id": doubts[1, True]["id"], "reject": True})
+        client.change(2, {"id": 0, "action": "fix"})
+    found = [[(i.label, i.box, i.origin, i.predicted) for i in p.instances] for p in insugen.load(out).photos]
+    assert found[:3] == [
+        [("insulator", PATCH, "box", False)],
+        [],
+        [("defect", PATCH, "model", False)],
+    ]
+    with reviewing(out, model=model) as client:
+        wait_until(lambda: not client.get("status")["model"]["running"])
+        assert [o["photo"] for o in client.listed(flagged=True)] == [3]
+
+
+def test_predicting_a_grown_flight_keeps_its_review(doubted, out):
+    src, model = doubted
+    insugen.predict(model, src, out)
+    with reviewing(out) as client:
+        client.request("api/classes", "nest")
+        client.change(1, {"id": 0, "class": "nest"}, done=True)
+    put_photo(src / "4.png", colour_detector.picture(4, ("string", PATCH)))
+    insugen.predict(model, src, out)
+    assert stripped(out).counts() == {"insulator": 2, "defect": 2, "nest": 1}
+    assert [photo.unreviewed for photo in insugen.load(out).photos] == [True, False, True, True, True]

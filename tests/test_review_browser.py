@@ -3,15 +3,18 @@
 import re
 import shutil
 from contextlib import contextmanager
+from threading import Event
 
+import colour_detector
 import numpy as np
 import pytest
 from helpers import labelled
-from reviewing import SIZE, STRING, output_with, prediction, reviewing, wait_until
+from reviewing import SIZE, STRING, doubted_photos, output_with, prediction, reviewing, wait_until
 
 import insugen
 from insugen.dataset import Instance
 from insugen.geometry import sides
+from insugen.models.detector.model import Detector
 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
@@ -35,7 +38,7 @@ def browser():
 @contextmanager
 def tab(browser, client):
     """A page that must raise no error and ask for nothing but the review's own address."""
-    with browser.new_context(viewport={"width": 1000, "height": 560}, reduced_motion="reduce") as context:
+    with browser.new_context(viewport={"width": 1000, "height": 560}) as context:
         page, faults = context.new_page(), []
         page.on("pageerror", faults.append)
         page.on("request", lambda r: r.url.startswith((client.address, "blob:")) or faults.append(r.url))
@@ -191,3 +194,20 @@ def test_two_tabs_hostile_names_and_failures(browser, src, out):
         press(first, "a")
         expect(first.locator("#saved")).to_have_text("Not saved")
         expect(first).to_have_title(re.compile("insugen review"))
+
+
+def test_a_model_opens_on_its_doubts(browser, src, out, tmp_path, monkeypatch):
+    model = colour_detector.install(tmp_path / "model", monkeypatch)
+    find, may_look = Detector.find, Event()
+    monkeypatch.setattr(Detector, "find", lambda *given: may_look.wait(60) and find(*given))
+    with reviewing(doubted_photos(src), out, model=model) as client, tab(browser, client) as page:
+        expect(page.locator("#grid-message")).to_contain_text("It has seen 0 of 4 photos")
+        may_look.set()
+        ready(page, 4, 5)
+        expect(page.locator(".card").first).to_contain_text("labelled defect, but looks like insulator")
+        with saving(page):
+            press(page, "f")
+        press(page, "Space")
+        ready(page, 1, 1)
+    found = [[i.label for i in photo.instances] for photo in insugen.load(out).photos]
+    assert found == [["insulator", "defect"], ["defect"], ["defect"], ["insulator"]]

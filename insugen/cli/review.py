@@ -33,6 +33,7 @@ _WARNINGS_SHOWN = 5  # of each kind
 )
 @options.reading
 @options.skip_bad
+@options.device
 def review(
     source: str,
     out: str | None,
@@ -60,9 +61,10 @@ def review(
     folder = terminal.quoted(out or source)
     with (
         closing(Server(port)) as server,
-        open_review(source, out, Options(**given, progress=True), format) as opened,
+        open_review(source, out, Options(**given, progress=True), format, model) as opened,
     ):
         terminal.print_problems([p for p in opened.problems if p.severity != "repaired"], _WARNINGS_SHOWN)
+        terminal.print_summary([("Note", note) for note in opened.notes])
         terminal.say("Labels", opened.session.folder.dataset.description())
         terminal.say("Saving", f"each decision at once, in {folder}. Ctrl-C finishes.")
         terminal.say("Open", server.address, "bold green")

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from insugen import images
 from insugen import progress as bars
 from insugen.dataset import Dataset, Photo
+from insugen.engine.earlier import with_earlier_class_order
 from insugen.engine.guards import check_apart
 from insugen.engine.job import Convert
 from insugen.engine.layouts import DatasetLayout, Output
@@ -84,7 +85,7 @@ def predict(
             )
         else:
             dataset = load_photos(photos)
-        dataset = replace(dataset, classes=loaded.classes)
+        dataset = with_earlier_class_order(replace(dataset, classes=loaded.classes), absolute(out))
         layout = _WithCrops(dataset, format, image_format, findings)
         job = Predict(layout, loaded, min_score, strings, locations)
         # An unreadable photo must not keep the others' findings from replacing an earlier run's.

@@ -21,6 +21,8 @@ from insugen.options import Options
 from insugen.review.folder import ReviewFolder, locked
 from insugen.review.label_files import LabelFiles, modified_times
 
+_LONG_COPY = 1000  # photos
+
 
 @dataclass
 class Task:
@@ -80,6 +82,8 @@ class Saver(threading.Thread):
         self._files: LabelFiles | None = None
 
     def run(self) -> None:
+        if self._copy and self._copy.task.total > _LONG_COPY:
+            self._stopping.wait(3)  # the first screen comes first
         with ExitStack() as stack:
             if self._copy is None or self._copy.task.attempt(partial(self._finish_copy, self._copy, stack)):
                 self._follow()

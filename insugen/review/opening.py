@@ -2,32 +2,28 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
-from insugen.dataset import Dataset
 from insugen.engine.guards import holds_foreign_files
 from insugen.engine.journal import Journal
 from insugen.engine.planning import read_source
-from insugen.errors import InsugenError, Problem, UsageError, listed
+from insugen.errors import InsugenError, Problem, UsageError
 from insugen.files import absolute, printable
-from insugen.manifest import MANIFEST_FILE, RUN_FILE
+from insugen.manifest import MANIFEST_FILE
 from insugen.options import Options
 from insugen.review.background import Copy, Saver, Task
 from insugen.review.folder import ReviewFolder, locked
+from insugen.review.reading import ELSEWHERE, read_output
 from insugen.review.session import Session
 from insugen.sources.decisions import read_decisions
+from insugen.sources.folder import is_output
 
-_ELSEWHERE = "Pass -o with a folder for the reviewed copy."
-
-
-class _Run(msgspec.Struct):
-    format: str
+_READING_OPTIONS = ("images", "from_format", "unlabelled", "skip_bad", "rename", "drop", "class_order")
 
 
 @dataclass
@@ -36,8 +32,9 @@ class Review:
     session: Session
     saver: Saver
     copy: Task | None
-    problems: tuple[Problem, ...]
+    problems: list[Problem]
     model: Task | None = None
+    notes: list[str] = field(default_factory=list)
 
     def status(self) -> dict[str, Any]:
         tasks = self.copy, self.saver.task, self.model
@@ -52,55 +49,70 @@ class Review:
 
 @contextmanager
 def open_review(
-    source: str | Path, out: str | Path | None, options: Options, format: str | None = None
+    source: str | Path,
+    out: str | Path | None,
+    options: Options,
+    format: str | None = None,
+    model: str | Path | None = None,
 ) -> Iterator[Review]:
     """Holds the folder for as long as the review lasts. At its end the label files hold every decision."""
-    source = absolute(source)
-    path = source if out is None else absolute(out)
     with ExitStack() as stack:
+        with _without_garbage_collection():
+            review = _open(absolute(source), absolute(out or source), options, format, stack)
+        if model is not None:
+            _start_model(review, model, options.device, stack)
+        review.saver.start()
+        stack.callback(review.saver.finish)
+        yield review
+    if failure := (review.copy and review.copy.failure) or review.saver.task.failure:
+        raise InsugenError(failure)
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Reading makes a million objects and no cycles, and would spend a third of its time on collections."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def _open(source: Path, out: Path, options: Options, format: str | None, stack: ExitStack) -> Review:
+    copy = None
+    if out == source:
+        _check_in_place(source, options, format)
+    else:
+        copy = Copy(read_source(source, out, options), format)
+        _check_free(out)
+    stack.enter_context(locked(out, "review.lock"))
+    problems = copy.dataset.problems if copy else ()
+    if copy and ((out / MANIFEST_FILE).exists() or read_decisions(out).written):
+        copy.into(out, options)  # only what is new in the source
         copy = None
-        if path == source:
-            _check_own_output(source, options, format)
-        else:
-            copy = Copy(read_source(source, path, options), format)
-            _check_free(path)
-        stack.enter_context(locked(path, "review.lock"))
-        problems = copy.dataset.problems if copy else ()
-        if copy and ((path / MANIFEST_FILE).exists() or read_decisions(path).written):
-            copy.into(path, options)  # only what is new in the source
-            copy = None
-        if copy:
-            dataset, format = copy.dataset, copy.layout.format
-        else:
-            stack.enter_context(locked(path, "lock"))
-            dataset, format = _read_output(path, options)
-        folder = ReviewFolder(path, dataset, format)
-        saver = Saver(folder, copy, options)
-        session = Session(dataset.string_classes(options.classes), folder)
-        review = Review(
-            printable(source.name), session, saver, copy and copy.task, problems or dataset.problems
-        )
-        saver.start()
-        try:
-            yield review
-        finally:
-            saver.finish()
-        if failure := (copy and copy.task.failure) or saver.task.failure:
-            raise InsugenError(failure)
+    if copy:
+        folder = ReviewFolder(out, copy.dataset, copy.layout.format)
+    else:
+        stack.enter_context(locked(out, "lock"))
+        dataset = read_output(out)
+        folder = ReviewFolder(out, dataset, dataset.format)
+    return Review(
+        printable(source.name),
+        Session(folder.dataset.string_classes(options.classes), folder),
+        Saver(folder, copy, options),
+        copy.task if copy else None,
+        [p for p in problems or folder.dataset.problems if p.kind != "unreviewed predictions"],
+    )
 
 
-def _check_own_output(source: Path, options: Options, format: str | None) -> None:
+def _check_in_place(source: Path, options: Options, format: str | None) -> None:
     if not source.exists():
         raise UsageError(f"{source} does not exist.")
-    if not (source / RUN_FILE).is_file() or not (source / MANIFEST_FILE).is_file():
-        if Journal(source).run:
-            raise UsageError(f"{source} holds an unfinished run. Finish it by running its command again.")
-        raise UsageError(
-            f"{source} is not an output folder of insugen's, so it is never changed. {_ELSEWHERE}"
-        )
-    names = ("images", "from_format", "unlabelled", "skip_bad", "rename", "drop", "class_order")
-    if format or any(getattr(options, name) for name in names):
-        raise UsageError(f"Options that change how labels are read or written need a copy. {_ELSEWHERE}")
+    if not is_output(source):
+        raise UsageError(f"{source} is not a dataset that insugen wrote, so it is never changed. {ELSEWHERE}")
+    if format or any(getattr(options, name) for name in _READING_OPTIONS):
+        raise UsageError(f"Options that change how labels are read or written need a copy. {ELSEWHERE}")
 
 
 def _check_free(out: Path) -> None:
@@ -111,13 +123,14 @@ def _check_free(out: Path) -> None:
         raise UsageError(f"{out} holds the output of {command}. Choose an empty folder, or review that one.")
 
 
-def _read_output(path: Path, options: Options) -> tuple[Dataset, str]:
-    dataset = read_source(path, None, Options(progress=options.progress))
-    format = msgspec.json.decode((path / RUN_FILE).read_bytes(), type=_Run).format
-    if format.startswith("pix2pix"):
-        raise UsageError(f"The labels in {path} are drawn into its pictures. {_ELSEWHERE}")
-    if added := [photo.source for photo in dataset.photos if photo.made_from is None]:
-        raise UsageError(
-            f"{path} holds pictures that insugen did not put there ({listed(added)}). {_ELSEWHERE}"
-        )
-    return dataset, format
+def _start_model(review: Review, path: str | Path, device: str | None, stack: ExitStack) -> None:
+    from insugen.models.classes import model_classes
+    from insugen.models.loading import model_for_threads
+    from insugen.review.doubts import Doubts
+
+    model = stack.enter_context(model_for_threads(path, device=device))
+    names, notes = model_classes(model.classes, review.session.folder.dataset)
+    doubts = Doubts(review.session, model, names)
+    review.model, review.notes = doubts.task, [*model.notes, *notes]
+    doubts.start()
+    stack.callback(doubts.stop)

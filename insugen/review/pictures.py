@@ -11,9 +11,9 @@ import numpy as np
 
 from insugen import geometry, images
 from insugen.dataset import Instance, Part, Photo, read_photo
+from insugen.errors import Fault
 from insugen.geometry import Box, Matrix, Points, Size
 from insugen.images import Pixels
-from insugen.operators.picture import StoredPicture
 from insugen.outlines.fit import Fit, fit
 from insugen.outlines.recovery import LEAST_CONFIDENCE
 
@@ -25,16 +25,23 @@ _OUTSIDE = (128, 128, 128)  # suits a light page and a dark one
 
 def whole(photo: Photo) -> bytes:
     """A JPEG at full size. Where the file is one already, it is passed on without being encoded again."""
-    return StoredPicture(photo.read()).encode("jpg")
+    data = photo.read()
+    header = images.read_header(data)
+    if header.size != photo.size:
+        raise Fault("the photo is not the size that its labels are for", "Put the labelled one back.")
+    if header.plain_jpeg and header.orientation == 1:
+        return images.bare_jpeg(data)
+    return images.encode_jpeg(images.decode(data, header))
 
 
 @lru_cache(8)  # neighbouring cards often show one photo
 def _decoded(path: Path, part: Part, halvings: int) -> Pixels:
     data = read_photo(path, part)
     header = images.read_header(data)
-    side = max(1, min(header.size) >> halvings)
+    short, long = (max(1, side >> halvings) for side in sorted(header.size))
     # A JPEG is reduced while it is decoded, which is much quicker than reducing it afterwards.
-    return images.shrink(images.decode(data, header, at_least=side), max(1, max(header.size) >> halvings))
+    pixels = images.decode(data, header, at_least=short)
+    return pixels if max(pixels.shape) < 1.5 * long else images.shrink(pixels, long)
 
 
 def _reduced(photo: Photo, zoom: float) -> tuple[Pixels, Matrix]:

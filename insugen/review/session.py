@@ -45,7 +45,7 @@ class Entry:
     def items(self) -> Sequence[Item]:
         """With the model's suggestions, which join the labels only once someone decides on them."""
         items = self.labels.items
-        if not self.hints:
+        if not self.hints or self.labels.done:
             return items
         decided = {item.id for item in items}
         hints = self.hints.items()
