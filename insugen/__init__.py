@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from insugen.jobs.check import check
     from insugen.jobs.convert import convert, save
     from insugen.jobs.frames import frames
+    from insugen.jobs.merge import merge
     from insugen.jobs.outline import outline
     from insugen.jobs.pairs import build_pairs
     from insugen.jobs.predict import predict as predict
@@ -48,6 +49,7 @@ __all__ = [
     "load",
     "load_model",
     "load_recipe",
+    "merge",
     "outline",
     "preview",
     "recover_outlines",
@@ -70,6 +72,7 @@ _HOMES = {
     "augment": "jobs.augment",
     "check": "jobs.check",
     "frames": "jobs.frames",
+    "merge": "jobs.merge",
     "outline": "jobs.outline",
     "convert": "jobs.convert",
     "save": "jobs.convert",

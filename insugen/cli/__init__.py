@@ -17,6 +17,7 @@ from insugen.cli.convert import convert
 from insugen.cli.demo import demo
 from insugen.cli.evaluate import evaluate
 from insugen.cli.frames import frames
+from insugen.cli.merge import merge
 from insugen.cli.outline import outline
 from insugen.cli.predict import predict
 from insugen.cli.recipes import recipes
@@ -61,6 +62,7 @@ class _Commands(click.Group):
         rotation_sweep,
         outline,
         convert,
+        merge,
         check,
         review,
         recipes,

@@ -158,7 +158,9 @@ def safe_stem(name: str) -> str:
 
 def output_stems(photos: Sequence[Photo]) -> list[str]:
     """Each photo's own name, with a digest of its path where two would otherwise collide."""
-    stems = [safe_stem(photo.source.rpartition("/")[2]) for photo in photos]
+    stems = [
+        safe_stem(f"{photo.stem}." if photo.stem else photo.source.rpartition("/")[2]) for photo in photos
+    ]
     uses = Counter(fold(stem) for stem in stems)
     return [
         stem if uses[fold(stem)] == 1 and len(stem.encode()) <= _LONGEST_STEM else _unique(stem, photo)
