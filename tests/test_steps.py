@@ -145,6 +145,19 @@ def test_a_step_may_draw_on_the_pixels_that_it_is_given():
     assert [one.image.max() for one in (*made, GREY)] == [0, 100, 100]
 
 
+def test_a_users_step_moves_labels_by_a_matrix_or_says_that_it_has_none():
+    def shift(sample, random):
+        return sample.transformed([[1, 0, 5], [0, 1, 0]])
+
+    def afresh(sample, random):
+        return Sample(sample.image[:10], [])
+
+    recipe = load_recipe({"variants": {"a": ["flip", shift], "b": ["flip", afresh]}})
+    moved, new = recipe.apply(GREY.with_instances([Instance("a", (10, 2, 28, 9))]))
+    assert moved.instances[0].box == (7, 2, 25, 9) and not moved.image[:, :5].any()
+    assert moved.matrix.tolist() == [[-1, 0, 35], [0, 1, 0]] and new.matrix is None
+
+
 def test_a_class_that_a_step_does_not_declare_is_named(scenes, out):
     def add(sample, random):
         return sample.adding([Instance("bird", (0, 0, 9, 9))])

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from insugen import limits
 from insugen.dataset import Dataset, Instance, names_strings
 from insugen.errors import Fault, UsageError, check_number, suggest
+from insugen.geometry import IDENTITY
 from insugen.operators.context import Context, TrainingPhotos
 from insugen.operators.sample import Sample
 from insugen.operators.step import Step
@@ -44,19 +45,29 @@ class RecipeStep:
         if self.p < 1 and random.random() >= self.p:
             return [sample]
         step = self.drawn(random)
-        if self.code:  # variants share pixels, and a user's step may well draw on them
-            sample = sample.with_image(sample.image.copy())
+        if self.code:
+            return self._run_own(step, sample, random, context)
         made = step.apply(sample, step.draw(sample, random, context))
+        return [made] if isinstance(made, Sample) else made
+
+    def _run_own(self, step: Step, sample: Sample, random: Random, context: Context) -> list[Sample]:
+        """A user's step may draw on its pixels, which variants share, and may return anything."""
+        matrix = None if sample.matrix is None else sample.matrix.copy()
+        own = replace(sample.with_image(sample.image.copy()), matrix=matrix)
+        made: Any = step.apply(own, step.draw(own, random, context))
         samples = made if isinstance(made, list | tuple) else [made]
         if not samples or not all(isinstance(one, Sample) for one in samples):
             raise UsageError(
                 f"The step {self.name} returned a {type(made).__name__}, but must return a Sample, "
                 "such as sample.with_image(image)."
             )
-        if self.code and context.source:
-            for label in {i.label for one in samples for i in one.instances} - set(context.classes):
-                raise UsageError(f"The step {self.name} adds the class '{label}'. Name it in added_classes.")
-        return samples  # type: ignore[return-value]
+        unknown = {instance.label for one in samples for instance in one.instances} - set(context.classes)
+        if unknown and context.source:
+            raise UsageError(
+                f"The step {self.name} adds the class '{min(unknown)}'. Name it in added_classes."
+            )
+        # A sample that was made afresh does not say how it lies to the photo.
+        return [replace(s, matrix=None, zoom=sample.zoom) if s.matrix is IDENTITY else s for s in samples]
 
     def describe(self) -> dict[str, Any]:
         values = {name: value.describe() for name, value in self.values.items()}
@@ -114,13 +125,15 @@ class Recipe:
             kind = type(sample).__name__
             raise UsageError(f"apply takes an insugen.Sample(image, instances), not a {kind}.")
         check_number("seed", seed, -(2**63), 2**64)
-        copies = _copies(self.variants, sample, seed, self._context(sample, "train", ""))
+        copies = _copies(self.variants, sample.numbered(), seed, self._context(sample, "train", ""))
         # Computed now and shared with nothing, since the caller may change any of these arrays.
         return [replace(copy.sample.detached(sample), name=copy.tag) for copy in copies]
 
     def expand(self, sample: Sample, split: str | None, seed: int, photo: str) -> Iterator[Copy]:
         """The copies of a dataset's photo, one at a time."""
-        return _copies(self.variants_for(split), sample, seed, self._context(sample, split, photo))
+        variants = self.variants_for(split)
+        sample = sample.numbered() if any(variant.steps for variant in variants) else sample
+        return _copies(variants, sample, seed, self._context(sample, split, photo))
 
     def for_epoch(self, sample: Sample, split: str | None, seed: int, photo: str, epoch: int) -> Sample:
         """One copy, or one tile of it. Epochs take a photo's copies in turn, each time with new values."""
@@ -215,7 +228,7 @@ _Tiles = list[tuple[str, Sample]]  # each with what it adds to the name
 
 def _copies(variants: Sequence[Variant], sample: Sample, seed: int, context: Context) -> Iterator[Copy]:
     """Each copy draws from (seed, photo, variant) alone, so no other photo or variant affects it."""
-    sample, made, most = sample.numbered(), 0, limits.OUTPUTS_PER_PHOTO
+    made, most = 0, limits.OUTPUTS_PER_PHOTO
     for variant in variants:
         for number, tag in enumerate(variant.tags() if variant.suits(sample.instances) else ()):
             random = Random(f"{seed}/{context.source}/{variant.name}/{number}")

@@ -9,11 +9,12 @@ from functools import cached_property
 import cv2
 import numpy as np
 import shapely
+from numpy.typing import ArrayLike
 
 from insugen import geometry, images, limits
 from insugen.arrays import check_image, check_instances
 from insugen.dataset import Instance, Photo
-from insugen.errors import Fault, counted
+from insugen.errors import Fault, UsageError, counted
 from insugen.geometry import Matrix, Outline, Size
 from insugen.images import Pixels
 from insugen.operators import labels
@@ -141,6 +142,13 @@ class Sample:
             under, instances=under.instances + added, holes=shapely.difference(under.holes, region)
         )
 
+    def transformed(self, matrix: ArrayLike, size: Size | None = None) -> Sample:
+        """Pixels and labels moved by a 2x3 matrix, into a frame of the same size or of `size`."""
+        affine = np.array(matrix, float)
+        if affine.shape != (2, 3) or not np.isfinite(affine).all() or not np.linalg.det(affine[:, :2]):
+            raise UsageError("The matrix must be 2x3 finite numbers that do not flatten the picture.")
+        return self.warped(Warp(affine, size or self.size))
+
     def warped(self, warp: Warp) -> Sample:
         """Warps in a row fold into one, so pixels are resampled and labels are cut only once."""
         limits.check_size(*warp.size)
@@ -170,7 +178,7 @@ class Sample:
             return replace(self, instances=tuple(replace(i, number=n) for n, i in enumerate(self.instances)))
         start, warp = self.last_warp
         start = start.numbered()
-        return replace(self, instances=None, last_warp=(start, warp))
+        return replace(self, instances=labels.move_all(start.instances, warp), last_warp=(start, warp))
 
     def detached(self, source: Sample) -> Sample:
         """With its pixels computed, and in an array of their own."""
