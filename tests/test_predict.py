@@ -93,6 +93,15 @@ def test_positions_are_written_only_when_asked(model, src, out):
     assert not (out / "findings.geojson").exists() and contents(out)["findings.csv"] == plain["findings.csv"]
 
 
+def test_capture_times_can_group_the_photos_before_they_are_removed(model, src, out):
+    for seed, minute in enumerate((0, 1, 30)):
+        exif = Image.Exif()
+        exif[0x8769] = {0x9003: f"2024:05:01 10:{minute:02}:00"}
+        put_photo(src / f"{seed}.jpg", picture(seed), exif=exif)
+    first, second, third = records = insugen.predict(model, src, out, group_by="time").manifest
+    assert first.group == second.group != third.group and {r.split for r in records} == {"train"}
+
+
 def test_a_videos_findings_have_their_time(model, tmp_path, out):
     writer = cv2.VideoWriter(str(video := tmp_path / "flight.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 5, SIZE)
     for frame in range(20):

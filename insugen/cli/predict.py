@@ -21,6 +21,7 @@ from insugen.cli import options
 @options.tile
 @options.label_format("coco")
 @options.skip_bad
+@options.group_by
 @options.device
 @options.jobs
 @options.scheduler

@@ -51,6 +51,7 @@ def predict(
     tile_size: int | None = None,
     format: str | None = None,
     image_format: str | None = None,
+    group_by: str | None = None,
     device: str | None = None,
     skip_bad: bool = False,
     jobs: int | None = None,
@@ -88,8 +89,9 @@ def predict(
         dataset = with_earlier_class_order(replace(dataset, classes=loaded.classes), absolute(out))
         layout = _WithCrops(dataset, format, image_format, findings)
         job = Predict(layout, loaded, min_score, strings, locations)
-        # An unreadable photo must not keep the others' findings from replacing an earlier run's.
-        result = run(job, dataset, out, replace(options, skip_bad=True))
+        # An unreadable photo must not keep the others' findings from replacing an earlier run's. And groups
+        # are only noted, for the split that comes after a review.
+        result = run(job, dataset, out, replace(options, skip_bad=True, test_share=0, val_share=0))
     if not skip_bad and (failures := [p for p in result.problems if p.kind == UNREADABLE]):
         raise IncompleteRun(
             f"{counted(len(failures), 'file')} could not be read. All else is done.", result, failures
@@ -210,7 +212,9 @@ class Predict(Convert):
         timed = any("__clip" in record.source for record in result.manifest)
         page = parts.render(
             title="insugen predict",
-            summary=result.summary(),
+            summary=[
+                (head, text) for head, text in result.summary() if head != "Split" and text != "nothing"
+            ],
             problems=parts.problem_groups(result.problems),
             sheets=[findings_sheet(findings, result.out), *super().sheets(result)],
         )

@@ -88,7 +88,7 @@ def holds_pictures(path: Path) -> bool:
     if not path.is_dir() or is_output(path):
         return False
     suffixes = {file.suffix.lower() for file in walk(path)}
-    return bool(suffixes & images.SUFFIXES) and ".txt" not in suffixes
+    return bool(suffixes & images.SUFFIXES) and not suffixes & {".txt", ".xml", ".json"}
 
 
 def score_generator(

@@ -129,7 +129,8 @@ def _read_yolo(path: Path, results: Results) -> None:
                 shape.label = names[int(shape.label)] if names else shape.label
                 found.append(_prediction(shape, score))
     if not results.by_photo:
-        raise Fault("it is no model, and holds no results", "Name a model folder, COCO JSON or YOLO text.")
+        remedy = "Name a model folder, a COCO results file, or a folder of YOLO text or generated pictures."
+        raise Fault("it is no model, and holds no results", remedy)
 
 
 def _prediction(shape: Shape, score: Any) -> Instance:
