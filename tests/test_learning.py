@@ -20,7 +20,7 @@ from insugen.training.optimizers import Muon, orthogonalised, shorten_filters  #
 def new_task(pretrained=False):
     config = DetectorConfig("oriented", "test_resnet", 640, ("insulator",), ("insulator",))
     return OrientedTask(
-        DetectorSettings(config, None, pretrained, 2, 0.003, torch.device("cpu")), Mock(seed=0)
+        DetectorSettings(config, None, pretrained, 2, 0.003, torch.device("cpu")), Mock(seed=0, photos=[])
     )
 
 

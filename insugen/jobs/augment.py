@@ -68,6 +68,7 @@ class Augment(Job):
 
     def __init__(self, layout: DatasetLayout, strings: tuple[str, ...], recipe: Recipe, seed: int) -> None:
         self.layout, self.strings, self.recipe, self.seed = layout, strings, recipe, seed
+        self.tile = recipe.tile_size()
 
     def settings(self) -> dict[str, Any]:
         return self.layout.settings()
