@@ -22,7 +22,7 @@ SIZE = 256, 192
 # Enough to prove that the words are right. Other tests show that models learn.
 TINY = {
     "train_detector": {"epochs": 1, "size": 64},
-    "train_gan": {"epochs": 1, "size": 64},
+    "train_gan": {"epochs": 1, "size": 256, "levels": 1},
     "study": {"steps": 1, "size": 64, "step": 90},
     "synthesize": {"count": 12},
 }
