@@ -24,8 +24,8 @@ pytest.importorskip("timm")
 import safetensors.numpy  # noqa: E402
 
 from insugen.models.detector.config import DetectorConfig  # noqa: E402
-from insugen.models.loading import onnx_network  # noqa: E402
 from insugen.models.torch_runtime import as_network, build, to_onnx  # noqa: E402
+from insugen.onnx_runtime import onnx_network  # noqa: E402
 from insugen.training.fine_tuning import matching_classes  # noqa: E402
 
 

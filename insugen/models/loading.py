@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from insugen import limits
-from insugen.errors import DataError, UsageError, check_device, check_number, require_training
+from insugen.errors import UsageError, check_device, check_number, require_training
 from insugen.files import absolute
 from insugen.models.base import Network
 from insugen.models.description import MAIN_NETWORK, Description, GanDescription, read_description
@@ -18,6 +17,7 @@ from insugen.models.detector.config import SECOND_LOOK
 from insugen.models.detector.model import Detector
 from insugen.models.detector.second_look import SecondLook
 from insugen.models.gan.model import Gan
+from insugen.onnx_runtime import onnx_network
 from insugen.parallel import core_count
 
 
@@ -102,20 +102,3 @@ def _why_torch(description: Description, device: str | None) -> str:
     if device not in (None, "auto", "cpu"):
         return f"--device {device}"
     return "A model without ONNX files" if description.training.finished else "An unfinished model"
-
-
-def onnx_network(source: Path | bytes, threads: int) -> Network:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    import onnxruntime
-
-    onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = threads, 4
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # or it crawls on busy cores
-    try:
-        # From bytes, since a graph that is read from a path may name other files to load.
-        graph = source if isinstance(source, bytes) else source.read_bytes()
-        session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-    except Exception:  # onnxruntime's errors share no base class
-        raise DataError(f"{source if isinstance(source, Path) else 'The ONNX graph'} is damaged.") from None
-    return lambda pictures: session.run(None, {"pictures": pictures})

@@ -8,9 +8,8 @@ tools/train_sheds.py trains that network, on renders alone.
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
@@ -19,6 +18,7 @@ from numpy.random import Generator
 from insugen import images
 from insugen.geometry import Box, Size
 from insugen.images import Pixels
+from insugen.onnx_runtime import onnx_network
 from insugen.synthesis.chance import log_uniform
 
 NETWORK = Path(__file__).with_name("sheds.onnx")
@@ -28,20 +28,14 @@ _CELL = 8
 _SURE, _POSSIBLE = 0.6, 0.25
 
 
-@cache
-def _network() -> Any:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(NETWORK, options, ["CPUExecutionProvider"])
+_network = cache(partial(onnx_network, NETWORK, threads=1))
 
 
 def _scores(pixels: Pixels, side: int, grid: Size) -> np.ndarray:
     zoom = min(1, side / max(pixels.shape[:2]))
     size = [max(1, round(length * zoom / 16)) * 16 for length in pixels.shape[1::-1]]
     seen = cv2.resize(images.shrink(pixels, side), size).transpose(2, 0, 1)[None].astype(np.float32)
-    return cv2.resize(_network().run(None, {"pictures": seen})[0][0, 0], grid)
+    return cv2.resize(_network()(seen)[0][0, 0], grid)
 
 
 def suspect_places(pixels: Pixels) -> np.ndarray:

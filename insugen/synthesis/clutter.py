@@ -32,7 +32,7 @@ def add_occluders(canvas: Canvas, random: Generator, share: float) -> None:
         length, width = np.hypot(*(corners[1] - corners[0])), np.hypot(*(corners[3] - corners[0]))
         if instance.angle is None or length < 2.5 * width or random.random() >= share:
             continue
-        colour, radius = steel.steel_colour(random), min(width / 2, max(canvas.size) / 50)
+        colour, radius = steel.steel_colour(random), min(width / 2, max(canvas.size) / 40)
         start, end = (corners[0] + corners[3]) / 2, (corners[1] + corners[2]) / 2
         if length > 5 * width and random.random() < 0.3:  # seen through the tower
             girth, place = length * random.uniform(0.3, 0.9), start + (end - start) * random.random()
@@ -46,7 +46,7 @@ def add_occluders(canvas: Canvas, random: Generator, share: float) -> None:
             place = start + (end - start) * random.random()
             reach = heading(instance.angle + random.uniform(15, 165)) * max(length, 8 * width)
             bar = np.array([place - reach * random.uniform(0.3, 1), place + reach * random.uniform(0.3, 1)])
-            steel.draw_bars(canvas, bar[None], colour, radius * log_uniform(random, 0.15, 1.5), random)
+            steel.draw_bars(canvas, bar[None], colour, radius * log_uniform(random, 0.15, 2.2), random)
 
 
 def _somewhere(canvas: Canvas, random: Generator) -> Points:

@@ -32,6 +32,9 @@ def draw_links(
     along = (end - start) / length
     canvas.rods(np.array([start, end]), colour * 0.8, radius * 0.22)
     at = 0.0
+    if radius > 2.5 and random.random() < 0.5:  # a socket, as stout as a cap
+        at = min(radius * random.uniform(0.5, 1.1), length)
+        canvas.rods(start + np.outer((0.3, 0.8), along * at), colour, radius * random.uniform(0.55, 0.85))
     while at < length and radius > 2.5:
         step = min(radius * random.uniform(0.4, 1.2), length - at + 1e-3)
         first, last, shade = start + along * at, start + along * (at + step * 0.7), random.uniform(0.6, 1.2)

@@ -118,7 +118,7 @@ def with_gaps(string: String, random: Generator) -> String:
     for _ in range(pick(random, (1, 2, 3), (7, 2, 1)) if count >= 10 else 1):
         run = pick(random, (1, 2, 3), (16, 3, 1)) if count >= 8 else 1
         first = (
-            pick(random, (0, count - run)) if random.random() < 0.1 else int(random.integers(1, count - run))
+            pick(random, (0, count - run)) if random.random() < 0.05 else int(random.integers(1, count - run))
         )
         # Where the strands of a double string overlap, only the nearer one shows its gaps.
         if string.twin and (abs(string.twin[1]) < 1.7 or random.random() < 0.5):

@@ -26,8 +26,8 @@ from insugen.models.description import (
     read_description,
 )
 from insugen.models.detector.config import DetectorConfig
-from insugen.models.loading import onnx_network
 from insugen.models.torch_runtime import load_weights, to_onnx, to_safetensors
+from insugen.onnx_runtime import onnx_network
 from insugen.report import parts
 from insugen.report.chart import line_chart
 from insugen.training import ranks
