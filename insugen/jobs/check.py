@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -17,10 +18,12 @@ from insugen.errors import UNREADABLE, DataError, Problem, check_number, counted
 from insugen.files import absolute
 from insugen.models.label_errors import LabelError, find_label_errors
 from insugen.options import Names, Renames
+from insugen.parallel import Workers
 from insugen.report.check_page import check_page
 from insugen.report.label_errors import error_sheet
 from insugen.sources.classes import relabel
-from insugen.sources.groups import Fingerprint, duplicate_groups, fingerprints, join_related
+from insugen.sources.copies import find_copies
+from insugen.sources.groups import duplicate_groups, fingerprints, join_related
 from insugen.sources.loading import scan
 from insugen.sources.matching import fold
 from insugen.sources.splitting import leaks
@@ -111,7 +114,7 @@ def check(
             problem = Problem("error", "no dataset", str(source), error.args[0].rstrip("."))
             dataset = Dataset(absolute(source), "", (), (), (problem, *error.problems))
         with open_workers(dataset.photos, jobs, scheduler) as workers:
-            audit = _audit(dataset, fingerprints(dataset.photos, True, workers), group_by, jobs)
+            audit = _audit(dataset, workers, group_by, jobs)
         if model is not None and audit.dataset.photos:
             errors, notes = find_label_errors(model, audit.dataset, device, jobs)
             audit = replace(audit, label_errors=tuple(errors), notes=tuple(notes))
@@ -121,15 +124,20 @@ def check(
     return audit
 
 
-def _audit(dataset: Dataset, prints: Sequence[Fingerprint], group_by: str | None, jobs: int | None) -> Audit:
-    looked = list(zip(dataset.photos, prints, strict=True))
+def _audit(dataset: Dataset, workers: Workers, group_by: str | None, jobs: int | None) -> Audit:
+    looked = list(zip(dataset.photos, fingerprints(dataset.photos, True, workers), strict=True))
     problems = [
         *dataset.problems,
         *(f.fault.problem(UNREADABLE, photo.source) for photo, f in looked if f.fault),
     ]
     photos = tuple(photo for photo, found in looked if not found.fault)
     groups = duplicate_groups(photos, [found for _, found in looked if not found.fault], jobs)
-    duplicates = [tuple(photos[index] for index in members) for members in groups.members()]
+    copies, found = find_copies(photos, groups, workers, jobs)
+    problems += found
+    alike = deepcopy(groups)  # no split knows of these copies, so their own warning tells of a leak
+    for pair in copies:
+        alike.join(*pair)
+    duplicates = [tuple(photos[index] for index in members) for members in alike.members()]
     # The variants that insugen made of one photo are alike on purpose.
     duplicates = [group for group in duplicates if len({p.identity or p.source for p in group}) > 1]
     join_related(groups, photos, group_by if photos else None)
