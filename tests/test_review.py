@@ -172,6 +172,17 @@ def test_decisions_made_before_the_copy_failed_are_kept(src, out, monkeypatch):
     assert boxes(stripped(out)) == {"JPEGImages/a.jpg": [("insulator", (5, 6, 50, 60))]}
 
 
+def test_a_damaged_photo_or_a_changed_source_does_not_strand_a_review(src, out):
+    labelled(src / "a.jpg")
+    put(src / "b.jpg", labelled(src / "b.jpg", seed=1).read_bytes()[:-400])
+    for box in (1, 2, 30, 40), (5, 6, 50, 60):
+        with reviewing(src, out) as client:
+            client.change(0, {"id": 0, "box": box})
+        assert boxes(stripped(out)) == {"JPEGImages/a.jpg": [("insulator", box)]}
+    refusal = cli("review", src, "-o", out, "--format", "yolo").stderr
+    assert f"go on with: insugen review {out}" in refusal and "--overwrite" not in refusal
+
+
 def test_no_later_run_replaces_reviewed_work(src, out):
     labelled(src / "a.jpg")
     insugen.convert(src, out, "yolo")
@@ -407,4 +418,5 @@ def test_predicting_a_grown_flight_keeps_its_review(doubted, out):
     put_photo(src / "4.png", colour_detector.picture(4, ("string", PATCH)))
     insugen.predict(model, src, out)
     assert stripped(out).counts() == {"insulator": 2, "defect": 2, "nest": 1}
+    assert "1.png" not in (out / "findings.csv").read_text()
     assert [photo.unreviewed for photo in insugen.load(out).photos] == [True, False, True, True, True]

@@ -71,10 +71,11 @@ def review(
         if not no_browser:
             Thread(target=webbrowser.open, args=[server.address], daemon=True).start()  # some browsers block
         server.serve(opened)
-        if opened.copy and opened.copy.running:
+        if opened.copy and opened.copy.task.running:
             terminal.say(
                 "Copying", f"the rest of the photos to {folder}. Ctrl-C leaves that for the next start."
             )
+    terminal.print_problems(opened.copy.left_out if opened.copy else ())
     entries = opened.session.entries
     left = sum(item.state == "open" for entry in entries for item in entry.labels.items)
     done = sum(entry.labels.done for entry in entries)

@@ -15,7 +15,7 @@ from insugen.dataset import Dataset, Photo
 from insugen.engine.job import Convert
 from insugen.engine.layouts import DatasetLayout, Output
 from insugen.engine.runner import run
-from insugen.errors import InsugenError
+from insugen.errors import UNREADABLE, InsugenError, Problem
 from insugen.operators.sample import Sample
 from insugen.options import Options
 from insugen.review.folder import ReviewFolder, locked
@@ -56,6 +56,7 @@ class Copy(Convert):
     def __init__(self, dataset: Dataset, format: str | None) -> None:
         super().__init__(DatasetLayout(dataset, format, None), ())
         self.dataset, self.task = dataset, Task(len(dataset))
+        self.left_out: list[Problem] = []
 
     def needs_outlines(self, photo: Photo) -> bool:
         return False
@@ -65,7 +66,9 @@ class Copy(Convert):
         return super().outputs(photo, sample, dropped)
 
     def into(self, out: Path, options: Options) -> None:
-        run(self, self.dataset, out, options)
+        """A damaged photo is left out and named, and must not stand in the way of the others' review."""
+        problems = run(self, self.dataset, out, replace(options, skip_bad=True)).problems
+        self.left_out = [p for p in problems if p.kind == UNREADABLE and p not in self.dataset.problems]
 
 
 class Saver(threading.Thread):

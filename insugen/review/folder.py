@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -103,11 +103,13 @@ class ReviewFolder:
         with self.lock:
             try:
                 with (self.path / DECISIONS_FILE).open("ab") as log:
-                    log.truncate(self._length)  # a kill or a full disk may have left half a line
+                    log.truncate(self._length)  # a kill may have left half a line
                     log.write(data)
                     log.flush()
                     os.fsync(log.fileno())
             except OSError as error:
+                with suppress(OSError):
+                    os.truncate(self.path / DECISIONS_FILE, self._length)
                 raise InsugenError(f"Not saved: cannot write to {self.path} ({error.strerror}).") from None
             self._length += len(data)
             for line in lines:

@@ -31,17 +31,18 @@ class Review:
     name: str
     session: Session
     saver: Saver
-    copy: Task | None
+    copy: Copy | None  # while the page shows the source itself
     problems: list[Problem]
     model: Task | None = None
     notes: list[str] = field(default_factory=list)
 
     def status(self) -> dict[str, Any]:
-        tasks = self.copy, self.saver.task, self.model
+        copying = self.copy.task if self.copy else None
+        tasks = copying, self.saver.task, self.model
         return {
             "name": self.name,
             "folder": printable(str(self.session.folder.path)),
-            "copy": self.copy,
+            "copy": copying,
             "model": self.model,
             "failures": [task.failure for task in tasks if task and task.failure],
         }
@@ -64,7 +65,7 @@ def open_review(
         review.saver.start()
         stack.callback(review.saver.finish)
         yield review
-    if failure := (review.copy and review.copy.failure) or review.saver.task.failure:
+    if failure := (review.copy and review.copy.task.failure) or review.saver.task.failure:
         raise InsugenError(failure)
 
 
@@ -89,8 +90,8 @@ def _open(source: Path, out: Path, options: Options, format: str | None, stack: 
     stack.enter_context(locked(out, "review.lock"))
     problems = copy.dataset.problems if copy else ()
     if copy and ((out / MANIFEST_FILE).exists() or read_decisions(out).written):
-        copy.into(out, options)  # only what is new in the source
-        copy = None
+        _add_new_photos(copy, out, options)
+        copy, problems = None, (*problems, *copy.left_out)
     if copy:
         folder = ReviewFolder(out, copy.dataset, copy.layout.format)
     else:
@@ -101,9 +102,17 @@ def _open(source: Path, out: Path, options: Options, format: str | None, stack: 
         printable(source.name),
         Session(folder.dataset.string_classes(options.classes), folder),
         Saver(folder, copy, options),
-        copy.task if copy else None,
+        copy,
         [p for p in problems or folder.dataset.problems if p.kind != "unreviewed predictions"],
     )
+
+
+def _add_new_photos(copy: Copy, out: Path, options: Options) -> None:
+    try:
+        copy.into(out, options)
+    except UsageError as error:
+        cause = str(error).partition(" Pass --overwrite")[0]
+        raise UsageError(f"{cause} Choose another folder, or go on with: insugen review {out}") from None
 
 
 def _check_in_place(source: Path, options: Options, format: str | None) -> None:

@@ -69,7 +69,7 @@ def application(review: Review, token: str) -> Starlette:
         return _json(list(map(views.photo, await run_in_threadpool(session.decide, changes))))
 
     async def add_class(request: Request) -> Response:
-        if review.copy and review.copy.running:
+        if review.copy and review.copy.task.running:
             raise UsageError("A class can be added once the photos have been copied.")
         await run_in_threadpool(session.folder.add_class, msgspec.json.decode(await request.body(), type=str))
         return _json(session.classes)

@@ -45,7 +45,10 @@ export const cardPicture = remembering(
   400,
   async (photo, parameters) => {
     const response = await request(`photos/${photo}/card`, parameters);
-    return { matrix: JSON.parse(response.headers.get("X-Matrix")), url: URL.createObjectURL(await response.blob()) };
+    return {
+      matrix: JSON.parse(response.headers.get("X-Matrix")),
+      url: URL.createObjectURL(await response.blob()),
+    };
   },
   ({ url }) => URL.revokeObjectURL(url),
 );

@@ -30,7 +30,12 @@ export class Card {
     this.#overlay.setAttribute("viewBox", `0 0 ${layout.width} ${layout.height}`);
     this.element = html(
       "div",
-      { class: "card loading", role: "option", onclick: () => actions.open(this), onpointermove: () => actions.select(this) },
+      {
+        class: "card loading",
+        role: "option",
+        onclick: () => actions.open(this),
+        onpointermove: () => actions.select(this),
+      },
       html("div", { class: "picture" }, this.#image, this.#overlay, this.#note, this.#tools),
       this.#caption,
     );
@@ -76,7 +81,11 @@ export class Card {
     this.element.dataset.state = this.state;
     this.element.title = photo.name;
     this.#note.textContent = this.failure ?? object?.note ?? "";
-    if (this.seen) fill(this.#overlay, objects.map((shown) => [drawShape(shown, place), drawFix(shown, place)]));
+    if (this.seen)
+      fill(
+        this.#overlay,
+        objects.map((shown) => [drawShape(shown, place), drawFix(shown, place)]),
+      );
     fill(
       this.#tools,
       object?.fix && this.#tool("fix", "Fix", "Take the model's correction (F)"),

@@ -4,9 +4,24 @@ import { get, post } from "./api.js";
 import { byId, html, toast } from "./dom.js";
 
 // Bright enough for any photo, and none is the green of "accepted" or the red of "rejected".
-const COLOURS = ["#22d3ee", "#ffb020", "#f472d0", "#a78bfa", "#d4e157", "#60a5fa", "#ff8a65", "#d7b899", "#e5e7eb"];
+const COLOURS = [
+  "#22d3ee",
+  "#ffb020",
+  "#f472d0",
+  "#a78bfa",
+  "#d4e157",
+  "#60a5fa",
+  "#ff8a65",
+  "#d7b899",
+  "#e5e7eb",
+];
 
-export const ORIGINS = { drawn: "Drawn", recovered: "Recovered", predicted: "Predicted", synthetic: "Synthetic" };
+export const ORIGINS = {
+  drawn: "Drawn",
+  recovered: "Recovered",
+  predicted: "Predicted",
+  synthetic: "Synthetic",
+};
 
 export const dataset = Object.assign(new EventTarget(), { counts: null });
 

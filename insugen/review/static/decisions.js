@@ -59,12 +59,19 @@ export function decide(changes, place) {
   return inTurn(async () => {
     // A decision is about what was on screen, or about what this tab's own waiting decisions make of that.
     const before = seen.map((photo) => ownSuccessor(photo).revision);
-    const saved = await post("changes", changes.map((change, n) => ({ ...change, revision: before[n] })));
+    const saved = await post(
+      "changes",
+      changes.map((change, n) => ({ ...change, revision: before[n] })),
+    );
     saved.forEach((photo, n) => {
       successors.set(ownSuccessor(seen[n]), photo);
       remember(photo);
     });
-    const steps = saved.map((photo, n) => ({ photo: photo.number, revision: photo.revision, restore: before[n] }));
+    const steps = saved.map((photo, n) => ({
+      photo: photo.number,
+      revision: photo.revision,
+      restore: before[n],
+    }));
     undoable.push({ steps, place });
     redoable.length = 0;
     announce("saved");
@@ -81,7 +88,10 @@ async function travel(from, to, verb) {
       throw error;
     });
     saved.forEach(remember);
-    to.push({ steps: steps.map((step) => ({ ...step, revision: step.restore, restore: step.revision })), place });
+    to.push({
+      steps: steps.map((step) => ({ ...step, revision: step.restore, restore: step.revision })),
+      place,
+    });
     announce("revisit", place);
   });
 }

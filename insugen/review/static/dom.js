@@ -9,13 +9,15 @@ function build(element, attributes, children) {
     if (name === "colour") element.style.setProperty("--colour", value);
     else if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
     else if (name === "class") element.setAttribute(name, present([value]).join(" "));
-    else if (name.startsWith("aria-") || (value !== false && value != null)) element.setAttribute(name, value);
+    else if (name.startsWith("aria-") || (value !== false && value != null))
+      element.setAttribute(name, value);
   }
   element.append(...present(children));
   return element;
 }
 
-export const html = (tag, attributes = {}, ...children) => build(document.createElement(tag), attributes, children);
+export const html = (tag, attributes = {}, ...children) =>
+  build(document.createElement(tag), attributes, children);
 
 export const svg = (tag, attributes = {}, ...children) =>
   build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
@@ -25,7 +27,8 @@ export const fill = (element, ...children) => element.replaceChildren(...present
 export const button = (text, key, onclick, attributes = {}) =>
   html("button", { onclick, ...attributes }, text, key && [" ", html("kbd", {}, key)]);
 
-export const keyHints = (...pairs) => pairs.map(([key, text]) => html("span", {}, html("kbd", {}, key), ` ${text}`));
+export const keyHints = (...pairs) =>
+  pairs.map(([key, text]) => html("span", {}, html("kbd", {}, key), ` ${text}`));
 
 export const number = (value) => value.toLocaleString("en");
 

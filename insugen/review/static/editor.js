@@ -28,7 +28,9 @@ export class Editor {
     stage.addEventListener("pointermove", (event) => this.#move(event));
     stage.addEventListener("pointerup", () => this.#up());
     stage.addEventListener("pointercancel", () => this.reset());
-    stage.addEventListener("dblclick", () => (host.selected() ? this.viewport.focus(host.selected().box) : this.viewport.fit()));
+    stage.addEventListener("dblclick", () =>
+      host.selected() ? this.viewport.focus(host.selected().box) : this.viewport.fit(),
+    );
   }
 
   get awaitsWidth() {
@@ -53,11 +55,15 @@ export class Editor {
     const { toScreen } = this.viewport;
     const selected = this.host.selected();
     // Small objects lie on top, so that a defect on a string can be clicked.
-    const objects = this.host.objects().filter((object) => object.state !== "rejected" || object === selected);
+    const objects = this.host
+      .objects()
+      .filter((object) => object.state !== "rejected" || object === selected);
     objects.sort((a, b) => area(b) - area(a));
     fill(
       overlay,
-      objects.map((object) => drawShape(this.#current(object), toScreen, object === selected && "selected", object === selected)),
+      objects.map((object) =>
+        drawShape(this.#current(object), toScreen, object === selected && "selected", object === selected),
+      ),
       objects.map((object) => drawFix(object, toScreen)),
       objects.map((object) => this.#tag(this.#current(object))),
       this.#draft && this.#draft.id === undefined && drawShape(this.#draft, toScreen, "selected"),
@@ -87,7 +93,11 @@ export class Editor {
   async #commit(object, shape) {
     this.#preview(object, shape);
     const draft = this.#draft;
-    await this.host.save({ id: object.id, class: object.id === undefined ? object.class : null, ...editOf(object, shape) });
+    await this.host.save({
+      id: object.id,
+      class: object.id === undefined ? object.class : null,
+      ...editOf(object, shape),
+    });
     if (this.#draft === draft) this.#draft = null;
     this.draw();
   }
@@ -109,7 +119,8 @@ export class Editor {
     else if (this.#bar) return this.#finishDrawing(this.#widened(point));
     else if (this.tool) drag.draws = true;
     else if (handle) Object.assign(drag, { object, handle: handlesOf(object)[handle] });
-    else if (event.shiftKey && object?.id === drag.id) Object.assign(drag, { object, handle: bodyHandle(object, point) });
+    else if (event.shiftKey && object?.id === drag.id)
+      Object.assign(drag, { object, handle: bodyHandle(object, point) });
     else drag.pans = true;
     this.#drag = drag;
     stage.setPointerCapture(event.pointerId);
@@ -171,6 +182,7 @@ export class Editor {
   nudge(step) {
     const object = this.#current(this.host.selected());
     const handle = handlesOf(object)[this.handle];
-    if (handle) this.#commit(object, handle.moved(plus(handle.at, times(step, Math.max(1, 1 / this.viewport.scale)))));
+    if (handle)
+      this.#commit(object, handle.moved(plus(handle.at, times(step, Math.max(1, 1 / this.viewport.scale)))));
   }
 }

@@ -4,7 +4,15 @@ import { classes, dataset, ORIGINS, swatch } from "./dataset.js";
 import { byId, fill, html, number } from "./dom.js";
 
 const DEFAULTS = {
-  view: "objects", state: "open", class: null, split: null, origin: null, flagged: false, low: 0, high: 1, order: "doubtful",
+  view: "objects",
+  state: "open",
+  class: null,
+  split: null,
+  origin: null,
+  flagged: false,
+  low: 0,
+  high: 1,
+  order: "doubtful",
 };
 
 function fromAddress() {
@@ -18,13 +26,18 @@ function fromAddress() {
 export const filters = { ...DEFAULTS, ...fromAddress() };
 export const filterEvents = new EventTarget();
 
-export const isNarrowed = () => ["class", "split", "origin", "flagged", "low", "high"].some((n) => filters[n] !== DEFAULTS[n]);
+export const isNarrowed = () =>
+  ["class", "split", "origin", "flagged", "low", "high"].some((n) => filters[n] !== DEFAULTS[n]);
 
 /** Without telling the grid, for a caller that loads it itself. */
 export function assignFilters(values) {
   Object.assign(filters, values);
   const changed = Object.entries(filters).filter(([name, value]) => value !== DEFAULTS[name]);
-  history.replaceState(history.state, "", `#${encodeURIComponent(JSON.stringify(Object.fromEntries(changed)))}`);
+  history.replaceState(
+    history.state,
+    "",
+    `#${encodeURIComponent(JSON.stringify(Object.fromEntries(changed)))}`,
+  );
   drawFilters();
 }
 
@@ -54,7 +67,12 @@ const group = (title, ...rows) => [html("h3", {}, title), html("div", { class: "
 function slider(name, text) {
   const shown = html("span", { class: "count" }, filters[name].toFixed(2));
   const input = html("input", {
-    type: "range", min: 0, max: 1, step: 0.05, value: filters[name], "data-filter": name,
+    type: "range",
+    min: 0,
+    max: 1,
+    step: 0.05,
+    value: filters[name],
+    "data-filter": name,
     oninput: () => (shown.textContent = input.valueAsNumber.toFixed(2)),
     onchange: () => setFilters({ [name]: input.valueAsNumber }),
     onpointerup: () => input.blur(),
@@ -64,7 +82,11 @@ function slider(name, text) {
 
 function stateChoices({ states, photos, done }) {
   if (filters.view === "photos") {
-    return [choice("state", "open", "To review", photos - done), choice("state", "accepted", "Done", done), choice("state", null, "All", photos)];
+    return [
+      choice("state", "open", "To review", photos - done),
+      choice("state", "accepted", "Done", done),
+      choice("state", null, "All", photos),
+    ];
   }
   const { open = 0, accepted = 0, rejected = 0 } = states;
   return [
@@ -78,23 +100,54 @@ function stateChoices({ states, photos, done }) {
 function drawFilters() {
   const { counts } = dataset;
   const focused = document.activeElement.matches(":focus-visible") && document.activeElement.dataset.filter;
-  const origins = Object.keys(ORIGINS).filter((origin) => counts.origins[origin] || filters.origin === origin);
+  const origins = Object.keys(ORIGINS).filter(
+    (origin) => counts.origins[origin] || filters.origin === origin,
+  );
   const splits = Object.entries(counts.splits);
   const tab = (view, text) =>
-    html("button", { "aria-pressed": filters.view === view, "data-filter": view, onclick: () => setFilters({ view, state: "open" }) }, text);
+    html(
+      "button",
+      {
+        "aria-pressed": filters.view === view,
+        "data-filter": view,
+        onclick: () => setFilters({ view, state: "open" }),
+      },
+      text,
+    );
   const classChoice = ({ name, count }, index) =>
-    choice("class", name, name, count, { before: swatch(name), after: index < 9 && html("kbd", {}, index + 1) });
+    choice("class", name, name, count, {
+      before: swatch(name),
+      after: index < 9 && html("kbd", {}, index + 1),
+    });
   fill(
     byId("filters"),
     html("div", { class: "tabs" }, tab("objects", "Objects"), tab("photos", "Photos")),
-    group("State", stateChoices(counts), (counts.flagged > 0 || filters.flagged) && choice("flagged", true, "The model doubts", counts.flagged)),
+    group(
+      "State",
+      stateChoices(counts),
+      (counts.flagged > 0 || filters.flagged) && choice("flagged", true, "The model doubts", counts.flagged),
+    ),
     classes().length > 0 && group("Class", classes().map(classChoice)),
-    origins.length > 0 && group("Origin", origins.map((origin) => choice("origin", origin, ORIGINS[origin], counts.origins[origin] ?? 0))),
-    splits.length > 1 && group("Split, in photos", splits.map(([split, count]) => choice("split", split, split, count))),
+    origins.length > 0 &&
+      group(
+        "Origin",
+        origins.map((origin) => choice("origin", origin, ORIGINS[origin], counts.origins[origin] ?? 0)),
+      ),
+    splits.length > 1 &&
+      group(
+        "Split, in photos",
+        splits.map(([split, count]) => choice("split", split, split, count)),
+      ),
     counts.scored && group("Score", slider("low", "From"), slider("high", "To")),
-    group("Order", choice("order", "doubtful", "Most doubtful first"), choice("order", "sure", "Surest first"), choice("order", "name", "By photo name")),
+    group(
+      "Order",
+      choice("order", "doubtful", "Most doubtful first"),
+      choice("order", "sure", "Surest first"),
+      choice("order", "name", "By photo name"),
+    ),
   );
-  if (focused) [...byId("filters").querySelectorAll("[data-filter]")].find((e) => e.dataset.filter === focused)?.focus();
+  if (focused)
+    [...byId("filters").querySelectorAll("[data-filter]")].find((e) => e.dataset.filter === focused)?.focus();
 }
 
 dataset.addEventListener("change", drawFilters);

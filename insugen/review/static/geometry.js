@@ -9,7 +9,12 @@ export const middle = (a, b) => times(plus(a, b), 0.5);
 
 export const transformed = ([[a, b, e], [c, d, f]], [x, y]) => [a * x + b * y + e, c * x + d * y + f];
 
-export const corners = ([left, top, right, bottom]) => [[left, top], [right, top], [right, bottom], [left, bottom]];
+export const corners = ([left, top, right, bottom]) => [
+  [left, top],
+  [right, top],
+  [right, bottom],
+  [left, bottom],
+];
 
 export function bounds(points) {
   const [xs, ys] = [0, 1].map((axis) => points.map((point) => point[axis]));

@@ -29,7 +29,11 @@ function measure() {
   const rows = Math.max(1, Math.round(height / (width / columns / shape + CAPTION_AND_GAP)));
   area.style.gridTemplate = `repeat(${rows}, minmax(0, 1fr)) / repeat(${columns}, minmax(0, 1fr))`;
   const pixels = (side) => Math.max(16, Math.min(2048, Math.round(side * devicePixelRatio)));
-  const layout = { width: pixels(width / columns - 10), height: pixels(height / rows - CAPTION_AND_GAP), level };
+  const layout = {
+    width: pixels(width / columns - 10),
+    height: pixels(height / rows - CAPTION_AND_GAP),
+    level,
+  };
   return { limit: columns * rows, layout };
 }
 
@@ -43,13 +47,18 @@ export async function loadPage(start = offset, choose = selected) {
   try {
     await settled();
     // The page after this one comes too, so that its pictures are ready when the person gets there.
-    const page = modelIsBusy() ? { total: 0, cards: [], photos: [] } : await get("page", { ...filters, offset: start, limit: 2 * limit });
+    const page = modelIsBusy()
+      ? { total: 0, cards: [], photos: [] }
+      : await get("page", { ...filters, offset: start, limit: 2 * limit });
     if (load !== loads) return;
     if (start > 0 && !page.cards.length) return await loadPage(0, 0);
     page.photos.forEach(remember);
     [offset, total] = [start, page.total];
     cards = page.cards.slice(0, limit).map((card) => new Card(card, layout, actions));
-    fill(area, cards.map((card) => card.element));
+    fill(
+      area,
+      cards.map((card) => card.element),
+    );
     select(choose);
     drawGrid();
     prefetch(page, limit, layout, load);
@@ -57,7 +66,12 @@ export async function loadPage(start = offset, choose = selected) {
     cards = [];
     fill(area);
     drawFooter();
-    showMessage(byId("grid-message"), "The labels could not be loaded", error.message, button("Try again", null, () => loadPage()));
+    showMessage(
+      byId("grid-message"),
+      "The labels could not be loaded",
+      error.message,
+      button("Try again", null, () => loadPage()),
+    );
   } finally {
     if (load === loads) turning = false;
   }
@@ -68,7 +82,11 @@ async function prefetch(page, limit, layout, load) {
   if (load === loads) drawFooter();
   for (const card of page.cards.slice(limit)) {
     if (load !== loads || byId("grid-view").hidden) return;
-    await fetchPicture(card, page.photos.find(({ number }) => number === card.photo), layout).catch(() => {});
+    await fetchPicture(
+      card,
+      page.photos.find(({ number }) => number === card.photo),
+      layout,
+    ).catch(() => {});
   }
 }
 
@@ -82,11 +100,15 @@ function drawFooter() {
   const objects = filters.view === "objects";
   const open = cards.filter((card) => card.state === "open").length;
   const noun = objects ? "object" : "photo";
-  byId("range").textContent = cards.length ? `${number(offset + 1)}–${number(offset + cards.length)} of ${counted(total, noun)}` : "";
+  byId("range").textContent = cards.length
+    ? `${number(offset + 1)}–${number(offset + cards.length)} of ${counted(total, noun)}`
+    : "";
   byId("previous-page").disabled = offset === 0;
   byId("next-page").disabled = offset + cards.length >= total;
   byId("accept-page").disabled = !cards.length;
-  const verb = objects ? `Accept ${open === cards.length ? "all" : "the other"} ${open}` : `Mark ${open} done`;
+  const verb = objects
+    ? `Accept ${open === cards.length ? "all" : "the other"} ${open}`
+    : `Mark ${open} done`;
   fill(byId("accept-page"), open ? verb : "Next page", " ", html("kbd", {}, "Space"));
   const fixes = cards.some((card) => card.object?.fix) ? [["F", "fix"]] : [];
   const hints = objects ? [["A", "accept"], ["R", "reject"], ...fixes, ["1–9", "class"]] : [["A", "done"]];
@@ -107,9 +129,14 @@ function emptiness() {
     ];
   }
   const everything = button("Show everything to review", null, () => resetFilters(), primary);
-  if (filters.flagged && filters.state === "open") return ["The model has no further doubts", status.model?.running && "It is still looking.", everything];
+  if (filters.flagged && filters.state === "open")
+    return ["The model has no further doubts", status.model?.running && "It is still looking.", everything];
   if (isNarrowed() || filters.state !== "open") return ["Nothing passes these filters", null, everything];
-  if (done === photos) return ["Every photo is reviewed", `The labels are in ${status.folder}. Press Ctrl-C in the terminal to finish.`];
+  if (done === photos)
+    return [
+      "Every photo is reviewed",
+      `The labels are in ${status.folder}. Press Ctrl-C in the terminal to finish.`,
+    ];
   return [
     states.accepted || states.rejected ? "Every object has been decided" : "These photos have no labels yet",
     `${counted(photos - done, "photo")} can still be checked for missed objects and marked done.`,
@@ -139,7 +166,10 @@ const previousPage = () => loadPage(Math.max(0, offset - measure().limit), 0);
 function changesFor(chosen, edit) {
   const numbers = [...new Set(chosen.map((card) => card.photo))];
   if (filters.view === "photos") return numbers.map((photo) => ({ photo, done: true }));
-  return numbers.map((photo) => ({ photo, edits: chosen.filter((card) => card.photo === photo).map(({ id }) => ({ id, ...edit })) }));
+  return numbers.map((photo) => ({
+    photo,
+    edits: chosen.filter((card) => card.photo === photo).map(({ id }) => ({ id, ...edit })),
+  }));
 }
 
 function decideOn(card, edit) {
@@ -180,17 +210,39 @@ export const gridKeys = [
   { keys: ["a"], text: "Accept", run: onSelected("accept") },
   { keys: ["r", "Delete", "Backspace"], shown: "R", text: "Reject", run: onSelected("reject") },
   { keys: ["f"], text: "Take the model's correction", run: onSelected("fix") },
-  { keys: [..."123456789"], shown: "1–9", text: "Change the class", run: (key) => classes()[key - 1] && decideOn(cards[selected], { class: classes()[key - 1].name }) },
+  {
+    keys: [..."123456789"],
+    shown: "1–9",
+    text: "Change the class",
+    run: (key) => classes()[key - 1] && decideOn(cards[selected], { class: classes()[key - 1].name }),
+  },
   { keys: ["Enter"], text: "Open the photo", run: onSelected("open") },
   {
-    keys: ["ArrowLeft", "ArrowRight", "ArrowUp", "ArrowDown"], shown: "← ↑ ↓ →", text: "Choose a card", repeats: true,
-    run: (key) => select(selected + { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns }[key]),
+    keys: ["ArrowLeft", "ArrowRight", "ArrowUp", "ArrowDown"],
+    shown: "← ↑ ↓ →",
+    text: "Choose a card",
+    repeats: true,
+    run: (key) =>
+      select(selected + { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns }[key]),
   },
   { keys: [",", "PageUp"], shown: ",", text: "Previous page", run: previousPage },
   { keys: [".", "PageDown"], shown: ".", text: "Next page, without accepting", run: nextPage },
-  { keys: ["+", "=", "-"], shown: "+ −", text: "Larger or smaller cards", run: (key) => resize(key === "-" ? -1 : 1) },
-  { keys: ["l"], text: "Level the strings, or leave them as they lie", run: () => ((level = !level), loadPage()) },
-  { keys: ["v"], text: "Switch between objects and photos", run: () => setFilters({ view: filters.view === "photos" ? "objects" : "photos", state: "open" }) },
+  {
+    keys: ["+", "=", "-"],
+    shown: "+ −",
+    text: "Larger or smaller cards",
+    run: (key) => resize(key === "-" ? -1 : 1),
+  },
+  {
+    keys: ["l"],
+    text: "Level the strings, or leave them as they lie",
+    run: () => ((level = !level), loadPage()),
+  },
+  {
+    keys: ["v"],
+    text: "Switch between objects and photos",
+    run: () => setFilters({ view: filters.view === "photos" ? "objects" : "photos", state: "open" }),
+  },
 ];
 
 /** `open` is called with a photo's number and an object's id. */

@@ -1,7 +1,17 @@
 // The points by which an object is reshaped. Each has `at`, and `moved(to)`, which gives the new shape.
 
 import {
-  across, barOf, bounds, carried, corners, dot, middle, minus, plus, rectangleOf, times,
+  across,
+  barOf,
+  bounds,
+  carried,
+  corners,
+  dot,
+  middle,
+  minus,
+  plus,
+  rectangleOf,
+  times,
 } from "./geometry.js";
 import { hasOwnBox } from "./shapes.js";
 
@@ -16,11 +26,15 @@ function withBar(object, bar) {
   const shape = barShape(bar);
   // A rectangle that a box or the frame has cut has at most eight corners. A finer outline keeps its form.
   if (object.outline.flat().length > 8) {
-    shape.outline = object.outline.map((ring) => ring.map((point) => carried(point, object.rectangle, shape.rectangle)));
+    shape.outline = object.outline.map((ring) =>
+      ring.map((point) => carried(point, object.rectangle, shape.rectangle)),
+    );
   }
   // The drawn box stays as it is, unless it has to grow to reach an end that was moved out of it.
   const old = barOf(object.rectangle);
-  const moved = ["start", "end"].filter((end) => String(bar[end]) !== String(old[end])).map((end) => bar[end]);
+  const moved = ["start", "end"]
+    .filter((end) => String(bar[end]) !== String(old[end]))
+    .map((end) => bar[end]);
   const reach = bar.width === old.width ? moved : [];
   shape.box = bounds(hasOwnBox(object) ? [...corners(object.box), ...reach] : shape.outline.flat());
   return shape;
@@ -28,14 +42,22 @@ function withBar(object, bar) {
 
 function barHandles(object) {
   const bar = barOf(object.rectangle);
-  const ends = ["start", "end"].map((end) => ({ at: bar[end], kind: "end", moved: (to) => withBar(object, { ...bar, [end]: to }) }));
+  const ends = ["start", "end"].map((end) => ({
+    at: bar[end],
+    kind: "end",
+    moved: (to) => withBar(object, { ...bar, [end]: to }),
+  }));
   const sides = [-1, 1].map((sign) => {
     const outward = times(across(bar), sign);
     const at = plus(middle(bar.start, bar.end), times(outward, bar.width / 2));
     const moved = (to) => {
       const gain = Math.max(2 - bar.width, dot(minus(to, at), outward));
       const step = times(outward, gain / 2); // the other side stays where it is
-      return withBar(object, { start: plus(bar.start, step), end: plus(bar.end, step), width: bar.width + gain });
+      return withBar(object, {
+        start: plus(bar.start, step),
+        end: plus(bar.end, step),
+        width: bar.width + gain,
+      });
     };
     return { at, kind: "side", moved };
   });
@@ -51,7 +73,11 @@ function cornerHandles(object) {
 export function bodyHandle(object, at) {
   const moved = (to) => {
     const move = (points) => points?.map((point) => plus(point, minus(to, at)));
-    return { box: bounds(move(corners(object.box))), outline: object.outline?.map(move), rectangle: move(object.rectangle) };
+    return {
+      box: bounds(move(corners(object.box))),
+      outline: object.outline?.map(move),
+      rectangle: move(object.rectangle),
+    };
   };
   return { at, kind: "body", moved };
 }
@@ -62,4 +88,5 @@ export function handlesOf(object) {
 }
 
 /** What the server is sent. Without a box it takes the bounds of the part of the outline that is in the photo. */
-export const editOf = (object, { box, outline }) => (outline ? { outline, box: object.outline && hasOwnBox(object) ? box : null } : { box });
+export const editOf = (object, { box, outline }) =>
+  outline ? { outline, box: object.outline && hasOwnBox(object) ? box : null } : { box };

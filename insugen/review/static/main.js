@@ -54,7 +54,11 @@ const help = () => showHelp({ "In the grid": gridKeys, "In a photo": photoKeys, 
 const commonKeys = [
   { keys: ["z"], text: "Undo", run: (key, { shiftKey }) => (shiftKey ? redo() : undo()) },
   { keys: ["y"], text: "Redo", run: redo },
-  { keys: ["h"], text: "Hide the labels, or show them again", run: () => document.body.classList.toggle("bare") },
+  {
+    keys: ["h"],
+    text: "Hide the labels, or show them again",
+    run: () => document.body.classList.toggle("bare"),
+  },
   { keys: ["?"], text: "Show these keys", run: help },
 ];
 

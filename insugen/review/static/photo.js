@@ -23,7 +23,10 @@ const place = () => ({ photo: shown, id: selectedId });
 
 /** The class that was last chosen for the tool in hand, or else one that suits it. */
 function newClass() {
-  return drawnClasses[editor.tool] ?? (classes().find(({ string }) => string === (editor.tool === "rectangle")) ?? classes()[0])?.name;
+  return (
+    drawnClasses[editor.tool] ??
+    (classes().find(({ string }) => string === (editor.tool === "rectangle")) ?? classes()[0])?.name
+  );
 }
 
 const editor = new Editor({ objects, selected, select, newClass, save, changed: () => drawPhoto() });
@@ -31,7 +34,8 @@ const editor = new Editor({ objects, selected, select, newClass, save, changed: 
 async function save(edit) {
   const [photo, known] = [shown, new Set(objects().map(({ id }) => id))];
   const saved = await decide([{ photo, edits: [edit] }], place());
-  if (saved && edit.id === undefined && photo === shown) select(objects().findLast(({ id }) => !known.has(id)).id);
+  if (saved && edit.id === undefined && photo === shown)
+    select(objects().findLast(({ id }) => !known.has(id)).id);
 }
 
 function select(id) {
@@ -81,7 +85,8 @@ function startDrawing(tool) {
 
 const mayHaveOutline = (object) => object && (object.outline || isString(object.class));
 
-const toggleOutline = () => mayHaveOutline(selected()) && edit({ action: selected().outline ? "unfit" : "fit" });
+const toggleOutline = () =>
+  mayHaveOutline(selected()) && edit({ action: selected().outline ? "unfit" : "fit" });
 
 function objectRow(object) {
   const onclick = () => {
@@ -90,7 +95,13 @@ function objectRow(object) {
   };
   return html(
     "button",
-    { role: "option", "aria-selected": object.id === selectedId, "data-state": object.state, tabindex: -1, onclick },
+    {
+      role: "option",
+      "aria-selected": object.id === selectedId,
+      "data-state": object.state,
+      tabindex: -1,
+      onclick,
+    },
     swatch(object.class),
     html("span", { class: "name", title: object.class }, object.class),
     html("span", { class: "count" }, describe(object)),
@@ -100,7 +111,10 @@ function objectRow(object) {
 
 function hints() {
   if (editor.awaitsWidth) return "Move out to the string's edge, and click.";
-  if (editor.tool) return editor.tool === "box" ? "Drag from corner to corner." : "Drag from one end of the string to the other.";
+  if (editor.tool)
+    return editor.tool === "box"
+      ? "Drag from corner to corner."
+      : "Drag from one end of the string to the other.";
   if (editor.handle !== null) return keyHints(["← ↑ ↓ →", "move it"], ["E", "next handle"]);
   return keyHints(["↑ ↓", "objects"], ["← →", "photos"], ["H", "hide"]);
 }
@@ -110,8 +124,16 @@ export function drawPhoto() {
   if (!photo) return;
   const folders = photo.name.split("/");
   byId("photo-name").textContent = folders.pop();
-  fill(byId("photo-facts"), [folders.join("/"), photo.size.join(" × "), photo.split].filter(Boolean).join(" · "), photo.done && html("span", { class: "pill" }, "✓ Done"));
-  fill(byId("objects"), objects().map(objectRow), shown !== null && !objects().length && html("p", { class: "soft" }, "This photo has no labels."));
+  fill(
+    byId("photo-facts"),
+    [folders.join("/"), photo.size.join(" × "), photo.split].filter(Boolean).join(" · "),
+    photo.done && html("span", { class: "pill" }, "✓ Done"),
+  );
+  fill(
+    byId("objects"),
+    objects().map(objectRow),
+    shown !== null && !objects().length && html("p", { class: "soft" }, "This photo has no labels."),
+  );
   byId("objects").querySelector("[aria-selected=true]")?.scrollIntoView({ block: "nearest" });
   fill(
     byId("object-tools"),
@@ -119,8 +141,12 @@ export function drawPhoto() {
       object.note && html("p", { class: "remark" }, object.note),
       button("Accept", "A", () => judge({})),
       button("Reject", "R", () => judge({ reject: true })),
-      object.fix && button("Take the model's correction", "F", () => judge({ action: "fix" }), { class: "wide" }),
-      mayHaveOutline(object) && button(object.outline ? "Keep only its box" : "Fit a rectangle", "O", toggleOutline, { class: "wide" }),
+      object.fix &&
+        button("Take the model's correction", "F", () => judge({ action: "fix" }), { class: "wide" }),
+      mayHaveOutline(object) &&
+        button(object.outline ? "Keep only its box" : "Fit a rectangle", "O", toggleOutline, {
+          class: "wide",
+        }),
     ],
   );
   byId("palette-title").textContent = object ? "Its class" : "Draw an object";
@@ -128,7 +154,12 @@ export function drawPhoto() {
   fill(
     byId("palette"),
     classes().map(({ name }, index) =>
-      button([swatch(name), html("span", { class: "name" }, name)], index < 9 && index + 1, () => chooseClass(name), { "aria-pressed": name === chosen }),
+      button(
+        [swatch(name), html("span", { class: "name" }, name)],
+        index < 9 && index + 1,
+        () => chooseClass(name),
+        { "aria-pressed": name === chosen },
+      ),
     ),
     button(html("span", { class: "name soft" }, "Add a class…"), null, askForClass),
   );
@@ -138,7 +169,8 @@ export function drawPhoto() {
   byId("next-photo").disabled = index >= queue.length - 1;
   byId("done").disabled = shown === null;
   byId("reopen").hidden = !photo.done;
-  for (const tool of ["rectangle", "box"]) byId(`draw-${tool}`).setAttribute("aria-pressed", editor.tool === tool);
+  for (const tool of ["rectangle", "box"])
+    byId(`draw-${tool}`).setAttribute("aria-pressed", editor.tool === tool);
   fill(byId("photo-hints"), hints());
   editor.draw();
 }
@@ -160,13 +192,20 @@ async function showPhoto(photo, id = null) {
     showMessage(message);
     editor.viewport.show(ready, labels.size);
     byId("stage").dataset.photo = photo;
-    selectedId = id ?? (labels.objects.find(({ note }) => note) ?? labels.objects.find(({ state }) => state === "open"))?.id;
+    selectedId =
+      id ??
+      (labels.objects.find(({ note }) => note) ?? labels.objects.find(({ state }) => state === "open"))?.id;
     if (id !== null && selected()) editor.viewport.focus(selected().box);
     prefetch();
   } catch (error) {
     if (wanted !== photo) return;
     editor.viewport.show(null, [1, 1]);
-    showMessage(message, "This photo cannot be shown", error.message, button("Try again", null, () => showPhoto(photo, id)));
+    showMessage(
+      message,
+      "This photo cannot be shown",
+      error.message,
+      button("Try again", null, () => showPhoto(photo, id)),
+    );
   } finally {
     clearTimeout(slow);
     if (wanted === photo) editor.reset();
@@ -186,7 +225,8 @@ function turn(by) {
 
 async function markDone() {
   const photo = shown;
-  if (photo === null || !(await decide([{ photo, done: true }], place())) || photo !== shown || turn(1)) return;
+  if (photo === null || !(await decide([{ photo, done: true }], place())) || photo !== shown || turn(1))
+    return;
   toast("That was the last photo in this list.");
   leave();
 }
@@ -197,11 +237,14 @@ export async function openPhoto(photo, id, keepQueue = false) {
   if (!keepQueue || !queue.includes(photo)) {
     queue = [photo];
     editor.viewport.show(null, [1, 1]);
-    get("queue", filters).then((numbers) => {
-      queue = numbers.includes(photo) ? numbers : [photo, ...numbers];
-      drawPhoto();
-      if (shown !== null) prefetch();
-    }, () => {});
+    get("queue", filters).then(
+      (numbers) => {
+        queue = numbers.includes(photo) ? numbers : [photo, ...numbers];
+        drawPhoto();
+        if (shown !== null) prefetch();
+      },
+      () => {},
+    );
   }
   await showPhoto(photo, id);
 }
@@ -223,18 +266,52 @@ export const photoKeys = [
   { keys: ["d"], text: "Accept what is still open, mark the photo done, and go on", run: markDone },
   { keys: ["a"], text: "Accept", run: () => judge({}) },
   { keys: ["r", "Delete", "Backspace"], shown: "R", text: "Reject", run: () => judge({ reject: true }) },
-  { keys: ["f"], text: "Take the model's correction", run: () => selected()?.fix && judge({ action: "fix" }) },
-  { keys: [..."123456789"], shown: "1–9", text: "Change the class", run: (key) => classes()[key - 1] && chooseClass(classes()[key - 1].name) },
+  {
+    keys: ["f"],
+    text: "Take the model's correction",
+    run: () => selected()?.fix && judge({ action: "fix" }),
+  },
+  {
+    keys: [..."123456789"],
+    shown: "1–9",
+    text: "Change the class",
+    run: (key) => classes()[key - 1] && chooseClass(classes()[key - 1].name),
+  },
   { keys: ["n"], text: "Draw a rectangle along a string", run: () => startDrawing("rectangle") },
   { keys: ["b"], text: "Draw an upright box", run: () => startDrawing("box") },
-  { keys: ["Enter"], text: "While drawing, put the object in the middle", run: () => editor.tool && editor.drawInMiddle() },
+  {
+    keys: ["Enter"],
+    text: "While drawing, put the object in the middle",
+    run: () => editor.tool && editor.drawInMiddle(),
+  },
   { keys: ["e"], text: "Choose a handle for the arrows to move", run: () => editor.nextHandle() },
   { keys: ["o"], text: "Fit a rectangle in the box, or keep only the box", run: toggleOutline },
-  { keys: Object.keys(ARROWS), shown: "← ↑ ↓ →", text: "Choose a photo or an object. With Shift, pan", repeats: true, run: arrow },
-  { keys: ["+", "=", "-"], shown: "+ −", text: "Zoom, as the wheel does", repeats: true, run: (key) => editor.viewport.zoom(key === "-" ? 1 / 1.4 : 1.4) },
+  {
+    keys: Object.keys(ARROWS),
+    shown: "← ↑ ↓ →",
+    text: "Choose a photo or an object. With Shift, pan",
+    repeats: true,
+    run: arrow,
+  },
+  {
+    keys: ["+", "=", "-"],
+    shown: "+ −",
+    text: "Zoom, as the wheel does",
+    repeats: true,
+    run: (key) => editor.viewport.zoom(key === "-" ? 1 / 1.4 : 1.4),
+  },
   { keys: ["0"], text: "See the whole photo", run: () => editor.viewport.fit() },
-  { keys: ["c"], text: "Come close to the object", run: () => selected() && editor.viewport.focus(selected().box) },
-  { keys: ["Escape"], shown: "Esc", text: "Stop drawing, or go back to the grid", run: () => (editor.tool || editor.handle !== null ? editor.reset() : leave()) },
+  {
+    keys: ["c"],
+    text: "Come close to the object",
+    run: () => selected() && editor.viewport.focus(selected().box),
+  },
+  {
+    keys: ["Escape"],
+    shown: "Esc",
+    text: "Stop drawing, or go back to the grid",
+    run: () => (editor.tool || editor.handle !== null ? editor.reset() : leave()),
+  },
 ];
 
 /** `back` returns to the grid. */

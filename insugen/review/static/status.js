@@ -7,7 +7,8 @@ import { byId, counted, number } from "./dom.js";
 /** As the server last gave it. "model" is announced when the model has come further. */
 export const status = new EventTarget();
 
-const activity = (task, verb) => task?.running && `${verb}: ${number(task.done)} of ${counted(task.total, "photo")}`;
+const activity = (task, verb) =>
+  task?.running && `${verb}: ${number(task.done)} of ${counted(task.total, "photo")}`;
 
 function alarm(text) {
   Object.assign(byId("alarm"), { textContent: text, hidden: !text });
@@ -19,7 +20,9 @@ export async function watchStatus() {
     Object.assign(status, await get("status"));
     byId("title").textContent = status.name;
     document.title = `${status.name} – insugen review`;
-    byId("activity").textContent = [activity(status.copy, "Copying"), activity(status.model, "Model")].filter(Boolean).join(" · ");
+    byId("activity").textContent = [activity(status.copy, "Copying"), activity(status.model, "Model")]
+      .filter(Boolean)
+      .join(" · ");
     alarm(status.failures.join(" "));
     if (before !== undefined && before !== JSON.stringify(status.model)) {
       await refreshCounts();

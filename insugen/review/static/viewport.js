@@ -74,7 +74,10 @@ export class Viewport {
 
   zoom(factor, at = times(this.#room, 0.5)) {
     const point = this.toPhoto(at);
-    this.scale = Math.max(0.7 * this.#wholeScale, Math.min(this.scale * factor, Math.max(MOST_ZOOM, this.#wholeScale)));
+    this.scale = Math.max(
+      0.7 * this.#wholeScale,
+      Math.min(this.scale * factor, Math.max(MOST_ZOOM, this.#wholeScale)),
+    );
     this.pan(minus(at, this.toScreen(point)));
   }
 
