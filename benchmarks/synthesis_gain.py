@@ -60,8 +60,9 @@ def ap50(cases, label="insulator", shape="upright"):
     return match(cases, label, shape).average_precision().ap50
 
 
-def gap_ap(cases, label, iou=0.25):
-    """AP for missing discs, whose extent is a matter of taste. Difficult ones count neither way."""
+def gap_outcomes(cases, label, iou=0.25):
+    """For missing discs, whose extent is a matter of taste: each prediction's score and whether it is
+    right, and how many there are to find. Difficult ones count neither way."""
     outcomes, wanted = [], 0
     for case in cases:
         truths, taken = [i for i in case.truths if i.label == GAP_CLASS], set()
@@ -72,6 +73,11 @@ def gap_ap(cases, label, iou=0.25):
             if best is None or not truths[best].difficult:
                 outcomes.append((found.score, best is not None and best not in taken))
                 taken.add(best)
+    return outcomes, wanted
+
+
+def gap_ap(cases, label):
+    outcomes, wanted = gap_outcomes(cases, label)
     right = np.array([hit for _, hit in sorted(outcomes, reverse=True)], bool)
     precision = right.cumsum() / np.arange(1, len(right) + 1)
     return float(np.maximum.accumulate(precision[::-1])[::-1][right].sum() / wanted)
