@@ -80,20 +80,20 @@ def torch_threads(count: int) -> Iterator[None]:
 
 
 @contextmanager
-def without_spinning() -> Iterator[None]:
+def without_spinning(device: torch.device) -> Iterator[None]:
     """Torch's threads spin while they wait for each other, so they crawl as soon as anything else runs.
 
     OMP_WAIT_POLICY stops that, but is read only when torch is imported, which a caller may have done.
     GNU OpenMP also stops once it has more threads than there are cores. So a few idle teams are kept.
     """
-    if "OMP_WAIT_POLICY" in os.environ or torch.get_num_threads() == 1:
+    if device.type != "cpu" or "OMP_WAIT_POLICY" in os.environ or torch.get_num_threads() == 1:
         yield
         return
     teams = 1 + (os.cpu_count() or 1) // (torch.get_num_threads() - 1)
     started = threading.Barrier(teams)
 
     def start_team(_: int) -> None:
-        torch.ones(1 << 20).sum()
+        torch.ones(1 << 17).sum()
         started.wait()
 
     with ThreadPoolExecutor(teams) as idle:

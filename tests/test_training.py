@@ -229,7 +229,7 @@ def test_idle_threads_do_not_spin_where_the_caller_imported_torch():
             return time.process_time() - time.thread_time() - before
 
         spinning = others_work()
-        with without_spinning():
+        with without_spinning(torch.device("cpu")):
             print(spinning, others_work())
     """
     plain = {name: value for name, value in os.environ.items() if not name.startswith("OMP_")}

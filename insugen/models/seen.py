@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -15,13 +16,26 @@ from insugen.sources import similarity
 from insugen.sources.groups import duplicate_groups, fingerprints
 
 
-def read_imprints(folder: Path) -> np.ndarray:
-    try:
-        return safetensors.numpy.load_file(folder / IMPRINTS_FILE)["imprints"]
-    except (OSError, KeyError, safetensors.SafetensorError):
-        raise DataError(
-            f"{folder / IMPRINTS_FILE} is missing or damaged, so the model's own photos cannot be told."
-        ) from None
+@dataclass(frozen=True)
+class SeenPhotos:
+    """What a model folder keeps of the photos that it was trained and chosen on."""
+
+    identities: frozenset[str]
+    imprints: np.ndarray
+
+    @staticmethod
+    def read(folder: Path) -> SeenPhotos:
+        identities, path = frozenset(read_description(folder).photos), folder / IMPRINTS_FILE
+        try:
+            return SeenPhotos(identities, safetensors.numpy.load_file(path)["imprints"])
+        except (OSError, KeyError, safetensors.SafetensorError):
+            raise DataError(
+                f"{path} is missing or damaged, so the model's own photos cannot be told."
+            ) from None
+
+    def __or__(self, other: SeenPhotos) -> SeenPhotos:
+        imprints = np.unique(np.concatenate([self.imprints, other.imprints]), axis=0)
+        return SeenPhotos(self.identities | other.identities, imprints)
 
 
 def seen_photos(folder: Path, dataset: Dataset, jobs: int | None = None) -> dict[str, str]:
@@ -30,14 +44,14 @@ def seen_photos(folder: Path, dataset: Dataset, jobs: int | None = None) -> dict
     Each one's `source` maps to that of the photo which it repeats, or to itself. Give all of a dataset's
     splits: a changed copy may be known only through its original.
     """
-    identities, photos = set(read_description(folder).photos), dataset.photos
-    imprints = similarity.unit_rows(read_imprints(folder))
+    own, photos = SeenPhotos.read(folder), dataset.photos
+    imprints = similarity.unit_rows(own.imprints)
     with open_workers(photos, jobs) as workers:
         prints = fingerprints(photos, True, workers)
 
     def is_known(index: int) -> bool:
         photo, found = photos[index], prints[index]
-        if {found.digest, found.identity, photo.group} & identities:
+        if {found.digest, found.identity, photo.group} & own.identities:
             return True
         if found.signature is None:
             return False

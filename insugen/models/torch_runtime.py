@@ -20,7 +20,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from insugen.devices import as_tensor, choose_device, placed
+from insugen.devices import as_tensor, choose_device, placed, without_spinning
 from insugen.errors import DataError, UsageError
 from insugen.models.base import Network
 from insugen.models.detector.config import SECOND_LOOK, DetectorConfig
@@ -66,7 +66,7 @@ def as_network(module: nn.Module) -> Network:
     turn = threading.Lock() if device.type == "mps" else nullcontext()  # MPS cannot serve two threads
 
     def run(pictures: np.ndarray) -> list[np.ndarray]:
-        with turn, torch.inference_mode():
+        with turn, without_spinning(device), torch.inference_mode():
             return [output.cpu().numpy() for output in module(as_tensor(pictures, device))]
 
     return run

@@ -13,7 +13,6 @@ from msgspec.structs import asdict
 from insugen import progress
 from insugen.engine.folder import OutputFolder
 from insugen.errors import counted
-from insugen.models.description import DetectorDescription, GanDescription
 from insugen.training.data import TrainingData
 from insugen.training.detector_task import DetectorTask
 from insugen.training.gan_task import GanTask
@@ -101,15 +100,11 @@ def train_into(
     out: Path, task: DetectorTask | GanTask, steps: int, data: TrainingData, **settings: Any
 ) -> None:
     """The task's model ends with the stored weights, also if an earlier run had finished it."""
-    is_gan = isinstance(task, GanTask)
-    run = data.run(
-        "train-gan" if is_gan else "train-detector", asdict(task.config) | settings | {"steps": steps}
-    )
+    command = "train-gan" if isinstance(task, GanTask) else "train-detector"
+    run = data.run(command, asdict(task.config) | settings | {"steps": steps})
     run.seed, task.title = task.seed, out.name
     with open_writer(out, run, overwrite=True) as writer:
         assert writer
-        identities, imprints = data.seen(task.stream.photos)
-        kind: Any = GanDescription if is_gan else DetectorDescription
-        writer.begin(kind(**asdict(run), config=task.config, photos=identities), imprints, [])
+        writer.begin(task.config, data.seen(task.stream.photos), [])
         train(task, Budget(steps), writer, data.options.jobs)
         writer.finish()

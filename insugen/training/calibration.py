@@ -10,6 +10,7 @@ from insugen import progress
 from insugen.models.detector.calibration import Calibration, logit
 from insugen.models.detector.model import Detector
 from insugen.operators.sample import Sample
+from insugen.parallel import jobs_for, parallel_map
 from insugen.scoring.metrics import DEFAULT_THRESHOLD, Case, Matches, match
 from insugen.training.data import TrainingData
 from insugen.training.photos import TrainingPhoto
@@ -27,10 +28,13 @@ def calibrate(
 
     A class of which no validation photo has a real object is fitted on synthetic ones, if there are any.
     """
-    cases = [
-        Case(own.photo.source, own.photo.instances, model.find(Sample.of(own.photo).picture))
-        for own in progress.track(validation, len(validation), "Calibrating")
-    ]
+
+    def case_of(own: TrainingPhoto) -> Case:
+        return Case(own.photo.source, own.photo.instances, model.find(Sample.of(own.photo).picture))
+
+    jobs = jobs_for((own.photo.size for own in validation), data.options.jobs)
+    work = parallel_map(case_of, validation, jobs, threads=True)
+    cases = list(progress.track(work, len(validation), "Calibrating"))
     real = [case for case in cases if not any(t.synthetic for t in case.truths)]
     lacking = [name for name in model.classes if not len(match(real, name).label_areas)]
     if lacking:

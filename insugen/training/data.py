@@ -20,6 +20,7 @@ from insugen.errors import DataError, counted, listed, refuse_unreadable
 from insugen.geometry import Size
 from insugen.models.description import FORMAT_VERSION, Run
 from insugen.models.detector.config import network_zoom, padded
+from insugen.models.seen import SeenPhotos
 from insugen.operators.recipe import NO_RECIPE, Recipe
 from insugen.operators.recipe_file import RecipeSource, load_recipe
 from insugen.options import Options
@@ -116,12 +117,12 @@ class TrainingData:
             source={"photos": len(self.dataset), "digest": self.digest},
         )
 
-    def seen(self, photos: Sequence[TrainingPhoto]) -> tuple[list[str], np.ndarray]:
-        """The identities and the imprints by which a model knows these photos, and their copies, again."""
+    def seen(self, photos: Sequence[TrainingPhoto]) -> SeenPhotos:
+        """By this a model knows these photos, and their copies, again."""
         groups = {prepared.photo.group for prepared in photos}
         identities = {p.identity for p in self.dataset.photos if p.identity and p.group in groups}
         imprints = [similarity.imprint(similarity.signature(p.sample().image)) for p in photos]
-        return sorted(identities), np.array(imprints)
+        return SeenPhotos(frozenset(identities), np.array(imprints))
 
     def summary(self, photos: Sequence[TrainingPhoto] = ()) -> list[tuple[str, str]]:
         splits = by_split(Counter(photo.split for photo in self.dataset.photos))

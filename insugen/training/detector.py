@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from insugen import choices
@@ -132,14 +131,8 @@ def train_detector(
             if earlier:
                 earlier.copy_into(task)
             if writer:
-                identities, imprints = data.seen(photos)
-                if earlier:
-                    identities = sorted({*identities, *earlier.description.photos})
-                    imprints = np.unique(np.concatenate([imprints, earlier.imprints]), axis=0)
-                description = DetectorDescription(
-                    **msgspec.structs.asdict(run), config=config, photos=identities
-                )
-                writer.begin(description, imprints, data.summary(photos))
+                seen = data.seen(photos) | earlier.seen if earlier else data.seen(photos)
+                writer.begin(config, seen, data.summary(photos))
             state = train(task, first_share(config, budget), writer, jobs)
             if config.second_look:
                 train_second_look(task, settings, data, photos, budget, earlier, writer)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from insugen.errors import UsageError, counted
@@ -13,7 +12,7 @@ from insugen.files import absolute
 from insugen.models.base import model_digest
 from insugen.models.description import MAIN_NETWORK, DetectorDescription, read_description
 from insugen.models.detector.config import DetectorConfig
-from insugen.models.seen import read_imprints, seen_photos
+from insugen.models.seen import SeenPhotos, seen_photos
 from insugen.models.torch_runtime import build, load_weights
 from insugen.synthesis.naming import gap_class
 from insugen.training.data import TrainingData
@@ -24,7 +23,7 @@ from insugen.training.detector_task import DetectorTask
 class EarlierModel:
     folder: Path
     description: DetectorDescription
-    imprints: np.ndarray
+    seen: SeenPhotos
     digest: str
 
     @staticmethod
@@ -33,7 +32,7 @@ class EarlierModel:
         description = read_description(folder)
         if not isinstance(description, DetectorDescription):
             raise UsageError(f"--init: {folder} is a GAN. Give a folder that train-detector wrote.")
-        return EarlierModel(folder, description, read_imprints(folder), model_digest(folder))
+        return EarlierModel(folder, description, SeenPhotos.read(folder), model_digest(folder))
 
     def holding_back(self, data: TrainingData) -> TrainingData:
         """Without the held-out photos that the earlier model has seen, which would flatter the new one."""

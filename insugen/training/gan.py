@@ -20,7 +20,6 @@ from insugen.engine.planning import read_source
 from insugen.errors import DataError, UsageError, counted
 from insugen.files import absolute
 from insugen.models.backbone import architecture_of
-from insugen.models.description import GanDescription
 from insugen.models.gan.config import GanConfig, configured
 from insugen.models.gan.networks import Generator
 from insugen.operators.recipe_file import RecipeSource
@@ -118,9 +117,7 @@ def train_gan(
             weights = (backbone or config.architecture) if pretrained else None
             task = task_class(config)(config, weights, processor, stream, of_split(photos, "val"))
             if writer:
-                identities, imprints = data.seen(photos)
-                description = GanDescription(**msgspec.structs.asdict(run), config=config, photos=identities)
-                writer.begin(description, imprints, data.summary(photos))
+                writer.begin(config, data.seen(photos), data.summary(photos))
             state = train(task, budget, writer, jobs)
             if writer:
                 writer.finish()

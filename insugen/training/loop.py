@@ -6,7 +6,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Generator, Iterator
-from contextlib import closing, nullcontext
+from contextlib import closing
 
 import safetensors.torch
 import torch
@@ -58,7 +58,7 @@ def batches(task: Task, first: int, jobs: int | None) -> Generator[dict[str, Ten
     numbers = range(_batch_number(first), _MOST_BATCHES, ranks.count())
     hold_freed_memory()
     with (
-        without_spinning() if on_cpu else nullcontext(),
+        without_spinning(task.device),
         closing(parallel_map(task.batch, numbers, workers, _CHUNK)) as made,
     ):
         for batch in made:

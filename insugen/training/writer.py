@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -21,11 +22,14 @@ from insugen.models.description import (
     MAIN_NETWORK,
     Description,
     DetectorDescription,
+    GanDescription,
     Run,
     TrainingRecord,
     read_description,
 )
 from insugen.models.detector.config import DetectorConfig
+from insugen.models.gan.config import GanConfig
+from insugen.models.seen import SeenPhotos
 from insugen.models.torch_runtime import load_weights, to_onnx, to_safetensors
 from insugen.onnx_runtime import onnx_network
 from insugen.report import parts
@@ -44,14 +48,14 @@ def open_writer(out: Path, run: Run, overwrite: bool) -> Iterator[ModelWriter | 
         yield None
         return
     with open_output(out, msgspec.to_builtins(run), overwrite) as folder:
-        yield ModelWriter(folder)
+        yield ModelWriter(folder, run)
 
 
 class ModelWriter:
     description: Description
 
-    def __init__(self, folder: OutputFolder) -> None:
-        self._folder, self.path = folder, folder.path
+    def __init__(self, folder: OutputFolder, run: Run) -> None:
+        self._folder, self._run, self.path = folder, run, folder.path
         self._data_lines: Lines = []
         self._states: dict[str, State] = {}  # by task, in the order in which they ran
         self._validations: dict[str, Validation] = {}
@@ -60,11 +64,13 @@ class ModelWriter:
     def finished(self) -> bool:
         return self.description.training.finished
 
-    def begin(self, description: Description, imprints: np.ndarray, data_lines: Lines) -> None:
+    def begin(self, config: DetectorConfig | GanConfig, seen: SeenPhotos, data_lines: Lines) -> None:
+        kind: Any = GanDescription if isinstance(config, GanConfig) else DetectorDescription
+        description = kind(**msgspec.structs.asdict(self._run), config=config, photos=sorted(seen.identities))
         self.description, self._untrained, self._data_lines = description, description, data_lines
         if self._folder.is_finished(f"/{DESCRIPTION_FILE}"):
             self.description = read_description(self.path)
-        self._folder.write({IMPRINTS_FILE: safetensors.numpy.save({"imprints": imprints})})
+        self._folder.write({IMPRINTS_FILE: safetensors.numpy.save({"imprints": seen.imprints})})
 
     def weights(self, task: Task) -> Path:
         return self.path / f"{task.name}.safetensors"

@@ -149,7 +149,7 @@ class Discriminators(nn.Module):
         """For each level, every layer's features. The last are the logits that `picture` is real."""
         shared, levels = self.stem(torch.cat([photo, picture], 1)), []
         for number, level in enumerate(self.levels):
-            features = [functional.avg_pool2d(shared, 2**number)]
+            features = [functional.avg_pool2d(shared, 2**number) if number else shared]
             for layer in level.children():
                 features.append(layer(features[-1]))
             levels.append(features[1:])
