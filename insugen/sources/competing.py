@@ -13,7 +13,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import permutations
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 
@@ -23,8 +22,7 @@ from insugen.errors import counted
 from insugen.formats import yolo
 from insugen.formats.base import Annotation
 from insugen.sources.folder import LABEL_FOLDER, Folder
-
-ByPhoto: TypeAlias = dict[Path, list[Annotation]]
+from insugen.sources.matching import ByPhoto
 
 DISCARDED = "it looks like a backup or a model's output"
 

@@ -98,19 +98,18 @@ class _View:
 
 def _view(grey: Pixels, corners: int, levels: int, label: str = "") -> _View:
     orb = cv2.ORB.create(corners, 1.25, levels, _EDGE, scoreType=cv2.ORB_FAST_SCORE, fastThreshold=12)
-    found, plain = orb.detectAndCompute(grey, None) if min(grey.shape) > 2 * _EDGE else ((), None)
+    jpeg = simplejpeg.encode_jpeg(np.ascontiguousarray(grey)[..., None], 92, "GRAY")
+    found, plain = orb.detectAndCompute(grey, None) if min(grey.shape) > 2 * _EDGE else ((), np.zeros(0))
     last = grey.shape[1] - 1
     opposite = [
-        cv2.KeyPoint(last - k.pt[0], k.pt[1], k.size, (180 - k.angle) % 360, 0, k.octave, n)
-        for n, k in enumerate(found)
+        cv2.KeyPoint(last - k.pt[0], k.pt[1], k.size, (180 - k.angle) % 360, 0, k.octave, number)
+        for number, k in enumerate(found)
     ]
-    opposite, mirrored = orb.compute(cv2.flip(grey, 1), opposite) if found else ((), None)
-    both = [k.class_id for k in opposite]
-    points = np.array([found[n].pt for n in both], np.float32).reshape(-1, 2)
-    descriptors = np.stack([plain[both], mirrored]) if both else np.zeros((2, 0, 32), np.uint8)
-    return _View(
-        simplejpeg.encode_jpeg(np.ascontiguousarray(grey)[..., None], 92, "GRAY"), points, descriptors, label
-    )
+    kept, mirrored = orb.compute(cv2.flip(grey, 1), opposite) if found else ((), np.zeros(0))
+    if not (both := [k.class_id for k in kept]):
+        return _View(jpeg, np.zeros((0, 2), np.float32), np.zeros((2, 0, 32), np.uint8), label)
+    points = np.array([found[number].pt for number in both], np.float32)
+    return _View(jpeg, points, np.stack([plain[both], mirrored]), label)
 
 
 def _views(photo: Photo) -> list[_View]:
@@ -212,7 +211,7 @@ def _overlay(first: _View, second: _View, mirrored: bool) -> _Overlay | None:
     pairs = np.array([(m.queryIdx, m.trainIdx) for m in matches if m.distance < 64]).reshape(-1, 2)
     if len(pairs) < _FEWEST_INLIERS:
         return None
-    sign = np.float32([-1 if mirrored else 1, 1])
+    sign = np.array([-1 if mirrored else 1, 1], np.float32)
     here, there = first.points[pairs[:, 0]], second.points[pairs[:, 1]]
     matrix, inliers = cv2.estimateAffinePartial2D(here * sign, there, ransacReprojThreshold=3, maxIters=300)
     if matrix is None or inliers.sum() < _FEWEST_INLIERS:

@@ -13,12 +13,12 @@ from typing import Any
 from insugen import limits
 from insugen.errors import Fault, counted
 from insugen.formats.base import Annotation, Reader
-from insugen.formats.registry import READERS
+from insugen.formats.registry import MAIN_NAME, READERS
 from insugen.manifest import RUN_FILE
 from insugen.sources.competing import looks_discarded
-from insugen.sources.folder import Folder
+from insugen.sources.folder import Folder, set_masks_apart
 from insugen.sources.lists import Lists
-from insugen.sources.matching import PhotoIndex
+from insugen.sources.matching import ByPhoto, PhotoIndex
 from insugen.textfiles import expecting_structure, read_bytes
 
 _LABEL_WORDS = re.compile(rb'annotations?["\'>]|"(images|shapes|categories)"\s*:\s*\[')
@@ -33,11 +33,31 @@ class Labels:
 
     format: str
     annotations: list[Annotation]
-    by_photo: dict[Path, list[Annotation]]
+    by_photo: ByPhoto
     labelled_otherwise: dict[Path, str] = field(default_factory=dict)  # the photos of other formats
 
 
-class LabelReader:
+def find_labels(folder: Folder, wanted: str | None, written_as: str | None) -> tuple[Labels, Lists] | None:
+    """`written_as` is the format that a manifest declares."""
+    beside_yaml = any(one.classes.file.parent == folder.root for one in folder.data_yamls)
+    declared = MAIN_NAME.get(written_as or ("yolo" if beside_yaml else ""))
+    index = PhotoIndex(folder.root, folder.photos)
+    lists = Lists(folder, index)
+    search = _Search(folder, index, lists)
+    labels = search.read(folder.labels, wanted, declared)
+    # Masks are slow to read, so they are tried only where there are no other labels.
+    if labels and folder.masks and not wanted:
+        search.name_other(labels, "masks", folder.masks)
+    elif labels is None and wanted in (None, "masks"):
+        if not folder.masks:  # such as a.png beside a.jpg
+            set_masks_apart(folder, [photo for photo in folder.photos if photo.suffix.lower() == ".png"])
+        labels = _Search(folder, PhotoIndex(folder.root, folder.photos), lists).read(
+            folder.masks, "masks", None
+        )
+    return (labels, lists) if labels else None
+
+
+class _Search:
     def __init__(self, folder: Folder, index: PhotoIndex, lists: Lists) -> None:
         self._folder, self._index, self._lists = folder, index, lists
 

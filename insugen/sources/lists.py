@@ -5,17 +5,20 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
-from insugen.dataset import split_named
+from insugen.dataset import SPLITS, split_named
 from insugen.errors import Fault
 from insugen.formats import dota, masks, yolo
 from insugen.formats.base import Annotation, ClassList, class_name
 from insugen.sources.folder import Folder
-from insugen.sources.matching import PhotoIndex
+from insugen.sources.matching import ByPhoto, PhotoIndex
 from insugen.textfiles import read_lines
+
+T = TypeVar("T")
 
 _CLASS_LIST = re.compile(
     r"((predefined_)?classes|class_names|labels|labelmap)\.txt|.*\.(names|labels)", re.IGNORECASE
@@ -39,7 +42,7 @@ class Lists:
     def __init__(self, folder: Folder, index: PhotoIndex) -> None:
         self._folder, self._index = folder, index
         self.files = {path for path in folder.lists if path.suffix.lower() != ".txt" or is_list(path, index)}
-        self.splits: dict[Path, dict[str, Path]] = defaultdict(dict)  # by photo: each split, and its list
+        self._splits: dict[Path, dict[str, Path]] = defaultdict(dict)  # by photo: each split, and its list
         self.declared: set[Path] = set()  # the photos that a data.yaml names
         self._classes: dict[Path, ClassList] = {}  # by folder
         for data_yaml in folder.data_yamls:
@@ -78,7 +81,7 @@ class Lists:
                 (Annotation(target, name, split=split) for name in names), each_alone=True
             )
         for photo in photos:
-            self.splits[photo].setdefault(split, target)
+            self._splits[photo].setdefault(split, target)
         return photos
 
     def _add_classes(self, own: ClassList) -> None:
@@ -101,6 +104,49 @@ class Lists:
             self._nearest[folder] = found
         return self._nearest[folder]
 
+    def within_declared(self, by_photo: ByPhoto) -> ByPhoto:
+        """Leaves out the pictures beside a data.yaml that are in none of its splits."""
+        folder, outside = self._folder, set()
+        governing = {one.classes.file.parent: one for one in reversed(folder.data_yamls) if one.targets}
+        for photo in set(folder.photos) - self.declared if self.declared else ():
+            data_yaml = _nearest(governing, photo.parent)
+            # Older Roboflow exports have a labelled test folder that their data.yaml does not mention.
+            split = folder_split(folder.name(photo)) if photo in by_photo else None
+            if data_yaml and (split is None or split in dict(data_yaml.targets)):
+                outside.add(photo)
+                folder.unused(photo, f"it is in no split that {folder.name(data_yaml.classes.file)} lists")
+        folder.photos = [photo for photo in folder.photos if photo not in outside]
+        return {photo: own for photo, own in by_photo.items() if photo not in outside}
 
-def _nearest(by_folder: dict[Path, ClassList], folder: Path) -> ClassList | None:
+    def backgrounds(self, labelled: ByPhoto) -> set[Path]:
+        """Under a data.yaml, no label file means no objects, unless a whole split was never labelled."""
+        if self._folder.data_yamls and not any(one.targets for one in self._folder.data_yamls):
+            folders = {photo.parent for photo in labelled}
+            return {photo for photo in self._folder.photos if photo.parent in folders}
+        splits = {split for photo in labelled for split in self._splits[photo]}
+        return {photo for photo in self.declared if splits & self._splits[photo].keys()}
+
+    def split_of(self, photo: Path, own: Sequence[Annotation], loosely: bool) -> str | None:
+        """By its label files, the lists, then the folders. A photo in two splits counts as trained on."""
+        name = self._folder.name
+        stated = {one.split: one.file for one in own if one.split} or dict(self._splits[photo])
+        if (trainval := stated.pop("trainval", None)) and "val" not in stated:
+            stated.setdefault("train", trainval)
+        if not stated:
+            files = photo, *(one.file for one in own)
+            return next(filter(None, (folder_split(name(file), loosely) for file in files)), None)
+        splits = [split for split in SPLITS if split in stated]
+        if len(splits) > 1:
+            cause = f"it is in both {' and '.join(name(stated[split]) for split in splits)}"
+            remedy = "Take it out of one."
+            self._folder.warn("photo in two splits", photo, f"{cause}, and goes to {splits[0]}", remedy)
+        return splits[0]
+
+
+def folder_split(name: str, loosely: bool = False) -> str | None:
+    """That of the innermost folder in a file's relative path that names one."""
+    return next(filter(None, (split_named(part, loosely) for part in name.split("/")[-2::-1])), None)
+
+
+def _nearest(by_folder: dict[Path, T], folder: Path) -> T | None:
     return next((by_folder[parent] for parent in (folder, *folder.parents) if parent in by_folder), None)

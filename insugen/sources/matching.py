@@ -15,6 +15,7 @@ from insugen.formats.base import Annotation
 from insugen.images import SUFFIXES
 from insugen.sources.folder import LABEL_FOLDER, LABEL_SUFFIXES, PHOTO_FOLDER, relative_name
 
+ByPhoto = dict[Path, list[Annotation]]
 Place = frozenset[str]  # the folder names that tell one part of a dataset from another
 
 _UPLOAD_PREFIX = re.compile(r"^(?!20\d{6})[\da-f]{8}(-|__)")  # Label Studio's, as opposed to a date
@@ -71,14 +72,12 @@ class PhotoIndex:
                 return min(filter(None, narrowed), key=len, default=photos) if len(photos) > _FEW else photos
         return self._as_uploaded.get(_UPLOAD_PREFIX.sub("", stems[-1]), [])
 
-    def match(
-        self, annotations: Iterable[Annotation], each_alone: bool = False
-    ) -> dict[Path, list[Annotation]]:
+    def match(self, annotations: Iterable[Annotation], each_alone: bool = False) -> ByPhoto:
         """By photo. With `each_alone`, those of one place may name photos anywhere, as a list does."""
         by_place: dict[Place, list[Annotation]] = defaultdict(list)
         for one in annotations:
             by_place[_place(*self._folders(one.file), *_parts(one.photo)[:-1], one.split or "")].append(one)
-        matches: dict[Path, list[Annotation]] = {}
+        matches: ByPhoto = {}
         distant = []
         for place, members in by_place.items():
             candidates = [

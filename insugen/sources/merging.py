@@ -34,7 +34,7 @@ def joined(datasets: Sequence[Dataset]) -> tuple[Dataset, dict[str, Dataset]]:
         for number in range(2, len(named) + 2):
             name = f"{base}-{number}" if name in named else name
         named[name] = dataset
-    photos, problems, stated = [], [], set()
+    photos, problems, stated = list[Photo](), list[Problem](), set[str]()
     for name, dataset in named.items():
         keeps = _states_splits(dataset, is_first=not photos)
         stated.update(dataset.stated_splits if keeps else ())

@@ -144,7 +144,7 @@ def _read(files: tuple[Path, ...], root: Path) -> _Pair:
         size,
         tuple(lossless),
         instances,
-        _same_view(*sides, masks[drawn]),
+        _same_view(sides[0], sides[1], masks[drawn]),
     )
     if not instances and cv2.countNonZero(masks[drawn]) > 100:
         cause, remedy = "its magenta forms no closed polygon", "Close the stroke around each string."
