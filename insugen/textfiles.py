@@ -85,7 +85,9 @@ def read_xml(path: Path) -> Any:
 def read_yaml(path: Path) -> Any:
     """With every value as text, so that a class named "no" or "007" keeps its name."""
     try:
-        return yaml.load(read_text(path, limits.YAML_BYTES).replace("\t", " "), yaml.BaseLoader)
+        return yaml.load(
+            read_text(path, limits.YAML_BYTES).expandtabs(2).replace("\xa0", " "), yaml.BaseLoader
+        )
     except (yaml.YAMLError, RecursionError) as error:
         raise yaml_fault(error) from None
 

@@ -214,7 +214,7 @@ def test_a_log_is_a_warning_but_an_export_cut_short_is_a_fault(src):
 
 def test_whatever_looks_like_a_photo_or_labels_is_named(src):
     labelled(src / "a.jpg")
-    names = ["b.DNG", "c.heic", "flight.MP4", "_annotations.csv", "a.txt", "model.xml"]
+    names = ["b.DNG", "c.heic", "flight.MP4", "_annotations.csv", "a.txt", "model.xml", "data.yaml"]
     for name in [*names, "README.txt"]:
         put(src / name, "<net/>")
     (src / "gone.jpg").symlink_to(src / "nowhere.jpg")
@@ -365,7 +365,7 @@ def test_wrong_class_options_name_the_cause(options, message, src):
 
 
 def test_names_that_print_alike_are_one_class(src):
-    names = ["dé fect", "de\u0301\u00a0fect", "\u200bdé  fect"]
+    names = ["dé fect", "de\u0301\u00a0fect", "\u200bdé  \uff46ect"]
     labelled(src / "a.jpg", *((name, BOX) for name in names))
     assert insugen.load(src).counts() == {"dé fect": 3}
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from string import ascii_letters, digits
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,9 @@ from insugen.dataset import Origin
 from insugen.errors import Fault
 from insugen.geometry import Box, Outline, Points, Size
 from insugen.textfiles import EXPORT_AGAIN, expecting_structure, number
+
+# Characters of no width, and the wide letters and digits that East Asian keyboards type.
+_LOOK_ALIKES = dict.fromkeys((0x200B, 0x2060, 0xFEFF)) | {ord(c) + 0xFEE0: c for c in ascii_letters + digits}
 
 
 @dataclass(slots=True)
@@ -106,7 +110,7 @@ class Reader:
 def class_name(value: Any) -> str:
     """Names that print alike are made equal: every kind of space is one space, and accents are composed."""
     text = str(value) if isinstance(value, str | int | float) else ""
-    name = " ".join(unicodedata.normalize("NFC", re.sub("[\u200b\u2060\ufeff]", "", text)).split())
+    name = " ".join(unicodedata.normalize("NFC", text.translate(_LOOK_ALIKES)).split())
     if not name:
         raise Fault("the class name is missing", "Give the object a class.")
     if re.search("[\x00-\x1f\ud800-\udfff\ufffe\uffff]", name):

@@ -128,7 +128,10 @@ def read_folder(source: Path, images: Path | None = None) -> Folder:
     )
     for path in [source] if source in yamls else yamls:
         try:
-            folder.data_yamls += filter(None, [yolo.read_data_yaml(path)])
+            if data_yaml := yolo.read_data_yaml(path):
+                folder.data_yamls.append(data_yaml)
+            elif yolo.DATA_YAML.fullmatch(path.name):
+                folder.unused(path, "it names no classes", "Add a line such as names: [insulator].")
         except Fault as fault:
             folder.problems.append(fault.problem("list fault", folder.name(path)))
     if source in yamls or not _with_suffix(files, SUFFIXES):  # the photos may then lie elsewhere
