@@ -2,9 +2,12 @@ import json
 import shutil
 from dataclasses import replace
 
+import numpy as np
 import pytest
+import shapely
 import yaml
 from helpers import bar, cli, contents, labelled, labelme, put, put_photo
+from lxml import etree
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
@@ -45,7 +48,9 @@ def test_ultralytics_layout_survives_a_move(format, columns, scenes, out, tmp_pa
     assert "path" not in settings and settings["names"] == {0: "insulator"}
     assert settings["val"] != settings["test"]
     assert all((moved / settings[split]).is_dir() for split in ("train", "val", "test"))
-    rows = [line.split() for file in moved.glob("labels/*/*.txt") for line in file.read_text().splitlines()]
+    rows = [
+        line.split() for file in moved.glob("labels/*/scene*.txt") for line in file.read_text().splitlines()
+    ]
     assert len(rows) > 50
     assert all(len(row) in columns and all(0 <= float(value) <= 1 for value in row) for row in rows)
 
@@ -149,3 +154,40 @@ def test_hostile_names_stay_text_and_inside(src, out, tmp_path):
         assert "<script" not in page and "<img src=x" not in page and "&lt;script&gt;" in page
     assert sorted(path.name for path in tmp_path.iterdir()) == ["out", "src"]
     assert len(list(out.iterdir())) == len(insugen.choices.WRITTEN_FORMATS)
+
+
+def test_what_loaders_rely_on_is_written(src, out):
+    """Fields that insugen's own readers do without, so that no round trip would miss them."""
+    square = shapely.box(10, 20, 60, 40)
+    accepted = insugen.Instance(
+        "défaut", square.bounds, square - shapely.box(10, 20, 20, 30), "model", reviewed=True
+    )
+    labelled(src / "a.jpg")
+    dataset = insugen.load(src)
+    dataset = replace(dataset, photos=(replace(dataset.photos[0], instances=(accepted,)),))
+    for format in ("coco", "voc", "labelme", "yolo"):
+        insugen.save(dataset, out / format, format)
+
+    [entry] = json.loads((out / "coco/annotations/instances_train.json").read_text("ascii"))["annotations"]
+    assert entry["area"] == 900
+    root = etree.parse(out / "voc/Annotations/a.xml")
+    assert [root.findtext(tag) for tag in ("filename", "size/width", "size/height")] == ["a.jpg", "100", "80"]
+    assert (out / "voc/ImageSets/Main/train.txt").read_text() == "a\n"
+    content = json.loads((out / "labelme/train/a.json").read_bytes())
+    assert [content[f"image{key}"] for key in ("Path", "Data", "Width", "Height")] == ["a.jpg", None, 100, 80]
+    settings = yaml.safe_load((out / "yolo/data.yaml").read_bytes())
+    assert (settings["nc"], settings["val"]) == (2, "images/train")
+    assert (out / "yolo/labels/train/classes.txt").read_text("utf-8") == "insulator\ndéfaut\n"
+    for format in ("coco", "labelme"):
+        (out / format / "run.json").unlink()
+        [read] = insugen.load(out / format).photos[0].instances
+        assert (read.origin, read.reviewed, read.predicted) == ("model", True, False)
+
+
+def test_a_rectangle_past_the_edge_is_written_for_yolo_as_a_rectangle_inside(src, out):
+    put_photo(src / "a.jpg"), put(src / "a.json", labelme(("a", "polygon", bar((85, 40), 70, 16, 30))))
+    insugen.convert(src, out, "yolo-obb")
+    corners = np.loadtxt(out / "labels/train/a.txt")[1:].reshape(4, 2) * (100, 80)
+    along, across = corners[1] - corners[0], corners[2] - corners[1]
+    assert corners[:, 0].max() <= 100 and abs(along @ across) < 0.1
+    assert np.degrees(np.arctan(-along[1] / along[0])) == pytest.approx(30, abs=0.01)
