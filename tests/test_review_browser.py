@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from threading import Event
 
 import colour_detector
@@ -32,14 +32,17 @@ pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH")
 @pytest.fixture(scope="module")
 def browser():
     with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=CHROMIUM, args=QUIET.split())
+        chromium = driver.chromium.launch(executable_path=CHROMIUM, args=QUIET.split())
+        window = chromium.new_context(viewport={"width": 1000, "height": 560})
+        window.new_page()  # keeps the window open between tests, since a new one is slow to make
+        yield window
 
 
 @contextmanager
 def tab(browser, client):
     """A page that must raise no error and ask for nothing but the review's own address."""
-    with browser.new_context(viewport={"width": 1000, "height": 560}) as context:
-        page, faults = context.new_page(), []
+    with closing(browser.new_page()) as page:
+        faults = []
         page.on("pageerror", faults.append)
         page.on("request", lambda r: r.url.startswith((client.address, "blob:")) or faults.append(r.url))
         page.goto(client.address)

@@ -1,14 +1,14 @@
 // One photo at full size, with its objects listed beside it.
 
 import { get, picture } from "./api.js";
-import { askForClass, classes, dataset, describe, isString, swatch } from "./dataset.js";
+import { askForClass, classes, dataset, isString } from "./dataset.js";
 import { decide, photos, remember, settled } from "./decisions.js";
-import { button, byId, counted, fill, html, keyHints, number, showMessage, toast } from "./dom.js";
+import { button, byId, counted, fill, keyHints, number, showMessage, toast } from "./dom.js";
 import { Editor } from "./editor.js";
 import { filters } from "./filters.js";
+import { drawFacts, drawObjects, drawPalette, drawTools, mayHaveOutline } from "./panel.js";
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
-const MARKS = { open: "", accepted: "✓", rejected: "✕" };
 
 let queue = []; // the photos' numbers, in the grid's order when this view was opened
 let wanted = null; // the photo that is shown or on its way
@@ -83,30 +83,12 @@ function startDrawing(tool) {
   editor.reset(editor.tool === tool ? null : tool);
 }
 
-const mayHaveOutline = (object) => object && (object.outline || isString(object.class));
-
 const toggleOutline = () =>
   mayHaveOutline(selected()) && edit({ action: selected().outline ? "unfit" : "fit" });
 
-function objectRow(object) {
-  const onclick = () => {
-    select(object.id);
-    editor.viewport.focus(object.box);
-  };
-  return html(
-    "button",
-    {
-      role: "option",
-      "aria-selected": object.id === selectedId,
-      "data-state": object.state,
-      tabindex: -1,
-      onclick,
-    },
-    swatch(object.class),
-    html("span", { class: "name", title: object.class }, object.class),
-    html("span", { class: "count" }, describe(object)),
-    html("span", { class: "mark" }, MARKS[object.state]),
-  );
+function comeClose(object) {
+  select(object.id);
+  editor.viewport.focus(object.box);
 }
 
 function hints() {
@@ -122,47 +104,10 @@ function hints() {
 export function drawPhoto() {
   const [photo, object] = [photos.get(wanted), selected()];
   if (!photo) return;
-  const folders = photo.name.split("/");
-  byId("photo-name").textContent = folders.pop();
-  fill(
-    byId("photo-facts"),
-    [folders.join("/"), photo.size.join(" × "), photo.split].filter(Boolean).join(" · "),
-    photo.done && html("span", { class: "pill" }, "✓ Done"),
-  );
-  fill(
-    byId("objects"),
-    objects().map(objectRow),
-    shown !== null && !objects().length && html("p", { class: "soft" }, "This photo has no labels."),
-  );
-  byId("objects").querySelector("[aria-selected=true]")?.scrollIntoView({ block: "nearest" });
-  fill(
-    byId("object-tools"),
-    object && [
-      object.note && html("p", { class: "remark" }, object.note),
-      button("Accept", "A", () => judge({})),
-      button("Reject", "R", () => judge({ reject: true })),
-      object.fix &&
-        button("Take the model's correction", "F", () => judge({ action: "fix" }), { class: "wide" }),
-      mayHaveOutline(object) &&
-        button(object.outline ? "Keep only its box" : "Fit a rectangle", "O", toggleOutline, {
-          class: "wide",
-        }),
-    ],
-  );
-  byId("palette-title").textContent = object ? "Its class" : "Draw an object";
-  const chosen = editor.tool ? newClass() : object?.class;
-  fill(
-    byId("palette"),
-    classes().map(({ name }, index) =>
-      button(
-        [swatch(name), html("span", { class: "name" }, name)],
-        index < 9 && index + 1,
-        () => chooseClass(name),
-        { "aria-pressed": name === chosen },
-      ),
-    ),
-    button(html("span", { class: "name soft" }, "Add a class…"), null, askForClass),
-  );
+  drawFacts(photo);
+  drawObjects(shown === null ? null : objects(), object, comeClose);
+  drawTools(object, judge, toggleOutline);
+  drawPalette(object ? "Its class" : "Draw an object", editor.tool ? newClass() : object?.class, chooseClass);
   const index = queue.indexOf(wanted);
   byId("position").textContent = `${number(index + 1)} of ${counted(queue.length, "photo")}`;
   byId("previous-photo").disabled = index <= 0;

@@ -15,6 +15,8 @@ function alarm(text) {
 }
 
 export async function watchStatus() {
+  // Drawing the page anew under a pressed button or slider would lose the click.
+  if (document.querySelector("button:active, input:active")) return setTimeout(watchStatus, 200);
   try {
     const before = JSON.stringify(status.model);
     Object.assign(status, await get("status"));
