@@ -101,15 +101,16 @@ def test_the_grid_by_keyboard(browser, tmp_path):
         ready(page, 4, 6)
         press(page, "y")
         ready(page, 4, 4)
-        press(page, ".")
+        press(page, "a", "x")
+        expect(page.locator("#grid-message")).to_contain_text("Every object has been decided")
         page.get_by_role("button", name="Rejected").click()
-        ready(page, 1, 1)
+        ready(page, 4, 4)
         page.reload()
-        ready(page, 1, 1)
+        ready(page, 4, 4)
         page.locator("[data-filter='class=gap']").click()
         expect(page.locator("#grid-message")).to_contain_text("Nothing passes these filters")
     found = [[(i.label, i.predicted) for i in photo.instances] for photo in insugen.load(out).photos]
-    assert found == [[], [("gap", False)], *[[("insulator", False)]] * 2, *[[("insulator", True)]] * 4]
+    assert found == [[], [("gap", False)], *[[("insulator", False)]] * 3, [], [], []]
 
 
 def test_a_photo_by_mouse(browser, tmp_path):
@@ -207,7 +208,7 @@ def test_a_model_opens_on_its_doubts(browser, src, out, tmp_path, monkeypatch):
         expect(page.locator("#grid-message")).to_contain_text("It has seen 0 of 4 photos")
         may_look.set()
         ready(page, 4, 5)
-        expect(page.locator(".card").first).to_contain_text("labelled defect, but looks like insulator")
+        expect(page.locator(".card").first).to_contain_text("It looks like insulator.")
         with saving(page):
             press(page, "f")
         press(page, "Space")

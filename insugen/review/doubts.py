@@ -17,6 +17,13 @@ from insugen.review.labels import Hint
 from insugen.review.session import Entry, Session
 
 _SAME = 0.5  # the IoU from which two boxes are of one object
+# Short, since each lies over a card's picture.
+_NOTES = {
+    "missing": "This has no label.",
+    "no object": "The model sees nothing here.",
+    "class": "It looks like {}.",
+    "loose": "The model's box differs.",
+}
 
 
 class Doubts(threading.Thread):
@@ -66,4 +73,5 @@ def _hint(error: LabelError) -> Hint:
         fix = replace(own, label=fix.label)
     elif fix and own.synthetic:
         fix = replace(fix, origin=own.origin)
-    return Hint(error.score, f"{error.cause[0].upper()}{error.cause[1:]}.", fix, error.kind == "missing")
+    text = _NOTES[error.kind].format(fix.label if fix else None)
+    return Hint(error.score, text, fix, error.kind == "missing")

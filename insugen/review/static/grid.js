@@ -110,6 +110,8 @@ function drawFooter() {
     ? `Accept ${open === cards.length ? "all" : "the other"} ${open}`
     : `Mark ${open} done`;
   fill(byId("accept-page"), open ? verb : "Next page", " ", html("kbd", {}, "Space"));
+  byId("reject-page").hidden = !objects || !open;
+  fill(byId("reject-page"), `Reject ${open} `, html("kbd", {}, "X"));
   const fixes = cards.some((card) => card.object?.fix) ? [["F", "fix"]] : [];
   const hints = objects ? [["A", "accept"], ["R", "reject"], ...fixes, ["1–9", "class"]] : [["A", "done"]];
   fill(byId("grid-hints"), keyHints(...hints, ["Enter", "open"]));
@@ -179,16 +181,20 @@ function decideOn(card, edit) {
   select(selected + 1);
 }
 
-async function acceptPage() {
-  if (turning || !cards.length) return;
+/** Decide alike on all that is still open on this page, and go on. */
+async function finishPage(edit) {
+  if (turning || !cards.length || (edit.reject && filters.view === "photos")) return;
   if (cards.some((card) => !card.seen && !card.failure)) return toast("The pictures are still loading.");
   turning = true;
   await settled();
   const open = cards.filter((card) => card.seen && card.state === "open");
-  const saved = !open.length || (await decide(changesFor(open, {}), place()));
+  const saved = !open.length || (await decide(changesFor(open, edit), place()));
   turning = false;
   if (saved) await nextPage();
 }
+
+const acceptPage = () => finishPage({});
+const rejectPage = () => finishPage({ reject: true });
 
 const actions = {
   select: (card) => select(cards.indexOf(card)),
@@ -207,6 +213,7 @@ const onSelected = (action) => () => actions[action](cards[selected]);
 
 export const gridKeys = [
   { keys: [" "], shown: "Space", text: "Accept what is still open on this page, and go on", run: acceptPage },
+  { keys: ["x"], text: "Reject what is still open on this page, and go on", run: rejectPage },
   { keys: ["a"], text: "Accept", run: onSelected("accept") },
   { keys: ["r", "Delete", "Backspace"], shown: "R", text: "Reject", run: onSelected("reject") },
   { keys: ["f"], text: "Take the model's correction", run: onSelected("fix") },
@@ -249,6 +256,7 @@ export const gridKeys = [
 export function startGrid(open) {
   openPhoto = open;
   byId("accept-page").onclick = acceptPage;
+  byId("reject-page").onclick = rejectPage;
   byId("next-page").onclick = nextPage;
   byId("previous-page").onclick = previousPage;
   filterEvents.addEventListener("change", () => loadPage(0, 0));
