@@ -33,7 +33,7 @@ _SPLIT_WORD = re.compile(
     r"|(?P<test>test(?:ing)?|holdout|heldout|测试集?))(?:set|data|images?|imgs?|labels?)?"
 )
 _SPLIT_FILLER = re.compile(
-    r"obj|\d{4}|(data)?set|data|split|dev|(image|img|photo|pic|label|ann|annotation|mask)s?"
+    r"obj|\d{4}|(data)?set|data|split|list|files|dev|(image|img|photo|pic|label|ann|annotation|mask)s?"
 )
 
 _STRING_WORD = re.compile(

@@ -140,6 +140,14 @@ def test_a_trainers_drawn_on_pictures_are_no_photos(src):
     assert list(boxes(insugen.load(src, unlabelled="background"))) == ["a.jpg", "flights/runs/monday/b.jpg"]
 
 
+def test_copies_and_results_with_pictures_of_their_own_label_nothing(src):
+    labelled(src / "a.jpg"), labelled(src / "backup/a.jpg"), labelled(src / "towers/predict2/b.jpg")
+    put(src / "towers/nano/args.yaml", "epochs: 3"), put(src / "towers/nano/weights/last.pt", "")
+    put_photo(src / "towers/nano/results.png")
+    dataset = insugen.load(src)
+    assert list(boxes(dataset)) == ["a.jpg"] and "towers/nano" in warnings(dataset)
+
+
 def test_only_the_splits_that_data_yaml_lists_are_read(src):
     yolo_set(src)
     (
@@ -207,6 +215,8 @@ def test_a_log_is_a_warning_but_an_export_cut_short_is_a_fault(src):
     put_photo(src / "a.jpg"), put(src / "one.json", coco("a.jpg"))
     put(src / "log.json", '{"epoch": 1}\n{"epoch": 2}'), put(src / "a.json", {"altitude": 30})
     assert sorted(warnings(insugen.load(src))) == ["a.json", "log.json"]
+    put(src / "one-old.json", json.dumps(coco("a.jpg"))[:60])
+    assert "one-old.json" in warnings(insugen.load(src))
     put(src / "two.json", json.dumps(coco("b.jpg"))[:60])
     with pytest.raises(DataError, match=r"two\.json, line 1: the JSON is broken"):
         insugen.load(src)
@@ -257,7 +267,7 @@ def test_a_test_flight_is_no_split_without_a_training_folder(src):
     assert split_named("holdout") == "test"
 
 
-@pytest.mark.parametrize("lists", ["ImageSets/Main/{}.txt", "{}.txt", "instances_{}.json"])
+@pytest.mark.parametrize("lists", ["ImageSets/Main/{}.txt", "{}_list.txt", "instances_{}.json"])
 def test_a_photo_in_two_lists_is_trained_on_and_named(lists, src):
     for name in "abc":
         (put_photo if "json" in lists else labelled)(src / f"{name}.jpg")

@@ -57,15 +57,20 @@ def assemble(folder: Folder, labels: Labels, lists: Lists, unlabelled: str | Non
 def _without_photo(folder: Folder, labels: Labels, used: ByPhoto) -> ByPhoto:
     """Names the labels that found no photo. Returns those that hold their own, by file."""
     matched = {one for own in labels.by_photo.values() for one in own}
-    passed_over = {one.file for one in matched} - {one.file for own in used.values() for one in own}
+    in_use = {one.file for own in used.values() for one in own}
+    passed_over = {one.file for one in matched} - in_use
     embedded, absent, discarded = {}, [], []
     for one in labels.annotations:
-        if not one.photo:
-            folder.problems += [fault.problem("label fault", folder.name(one.file)) for fault in one.faults]
-        elif one in matched or one.file in passed_over:
+        if one in matched or one.file in passed_over:
             continue
-        elif used and (one.scored or competing.looks_discarded(one, folder.root / one.photo, folder)):
+        if (
+            used
+            and one.file not in in_use
+            and (one.scored or competing.looks_discarded(one, folder.root / one.photo, folder))
+        ):
             discarded.append((one, competing.DISCARDED))
+        elif not one.photo:
+            folder.problems += [fault.problem("label fault", folder.name(one.file)) for fault in one.faults]
         elif one.embeds_photo:
             embedded[one.file] = [one]
         else:

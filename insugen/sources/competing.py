@@ -26,19 +26,25 @@ from insugen.sources.matching import ByPhoto
 
 DISCARDED = "it looks like a backup or a model's output"
 
+_SURE_WORDS = r"backups?|bak|bkp|trash|备份|preds?|predict(ed|ions?)?|inference|pseudo"
+_SURE_WORD = re.compile(_SURE_WORDS)
+# These may also describe the photos, as in "old towers".
 _DISCARDED_WORD = re.compile(
-    r"old(er)?|backups?|bak|bkp|copy|kopie|copie|copia|prev(ious)?|archived?|obsolete|deprecated|unused|trash"
-    r"|副本|备份|旧|preds?|predict(ed|ions?)?|detections|inference|pseudo|results"
+    rf"{_SURE_WORDS}|old(er)?|copy|kopie|copie|copia|prev(ious)?|archived?|obsolete|deprecated|unused|副本|旧"
+    r"|detections|results"
 )
 _SAME_OBJECTS = 0.25  # of a set's objects; a few slips of the class do not make two class folders compete
 
 
 def looks_discarded(annotation: Annotation, photo: Path, folder: Folder) -> bool:
-    """Whether its path, and not the photo's too, has a word such as "old", "backup" or "predictions"."""
+    """Whether its path has a word such as "old", "backup" or "predictions"."""
     name = folder.name(annotation.file)
     if not _DISCARDED_WORD.search(name.lower()):
         return False
-    return any(map(_DISCARDED_WORD.fullmatch, set(words(name)) - set(words(folder.name(photo)))))
+    in_folders = any(map(_SURE_WORD.fullmatch, words(name.rpartition("/")[0])))
+    return in_folders or any(
+        map(_DISCARDED_WORD.fullmatch, set(words(name)) - set(words(folder.name(photo))))
+    )
 
 
 def without_discarded(by_photo: ByPhoto, folder: Folder, declared: Collection[Path]) -> ByPhoto:

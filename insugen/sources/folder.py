@@ -88,6 +88,8 @@ def _made_by(folder: Path) -> str | None:
         return "insugen"
     if folder.name == "runs" and any(_TRAINER_RUN.fullmatch(child.name) for child in _children(folder)):
         return "a trainer"
+    if (folder / "weights").is_dir() and any((folder / name).is_file() for name in ("args.yaml", "opt.yaml")):
+        return "a trainer"
     return None
 
 

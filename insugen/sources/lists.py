@@ -21,7 +21,7 @@ from insugen.textfiles import read_lines
 T = TypeVar("T")
 
 _CLASS_LIST = re.compile(
-    r"((predefined_)?classes|class_names|labels|labelmap)\.txt|.*\.(names|labels)", re.IGNORECASE
+    r"((predefined_)?classes|class_names|labels|labelmap|label_list)\.txt|.*\.(names|labels)", re.IGNORECASE
 )
 
 
@@ -51,7 +51,7 @@ class Lists:
         self._nearest: dict[Path, ClassList | None] = {}
         # Ultralytics insists on `val`, so a data.yaml often gives `train` again under that name.
         targets = (target for data_yaml in folder.data_yamls for target in data_yaml.targets)
-        splits = {path: split for split, path in sorted(targets, key=lambda target: target[0] == "train")}
+        splits = {path: split for split, path in sorted(targets, key=lambda target: -SPLITS.index(target[0]))}
         self.files.update(path for path in splits if path.is_file())
         for path in sorted(self.files | splits.keys(), key=lambda p: (p.name.lower() == masks.LABEL_MAP, p)):
             try:

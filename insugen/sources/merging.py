@@ -106,7 +106,10 @@ def _conflicts(members: Sequence[Photo], best: Photo, placed: Photo) -> Iterator
         if other is not best and _trust(other) == _trust(best) and not _same_labels(other, best):
             cause = f"it is the same photo as {best.source}, whose labels are used ({_contents(best)})"
             cause += f", but its own differ ({_contents(other)})"
-            remedy = "To use these instead, give their source first."
+            apart = source_name(other) != source_name(best)
+            remedy = (
+                f"To use these instead, {'give their source first' if apart else 'remove the other photo'}."
+            )
             yield Problem("warning", "conflicting labels", other.source, cause, remedy)
         if other.split not in (None, placed.split):
             cause = f"it is in {other.split}, but is the same photo as {placed.source} in {placed.split}"
