@@ -101,7 +101,7 @@ def test_the_grid_by_keyboard(browser, tmp_path):
         ready(page, 4, 6)
         press(page, "y")
         ready(page, 4, 4)
-        press(page, "a", "x")
+        press(page, "ArrowUp", "a", "x")
         expect(page.locator("#grid-message")).to_contain_text("Every object has been decided")
         page.get_by_role("button", name="Rejected").click()
         ready(page, 4, 4)
