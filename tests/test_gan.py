@@ -5,7 +5,18 @@ import cv2
 import msgspec
 import numpy as np
 import pytest
-from helpers import assert_resumes_to_the_same_weights, cli, pixels_of, put_photo, splits_of, texture
+import shapely
+from helpers import (
+    assert_resumes_to_the_same_weights,
+    bar,
+    cli,
+    outlined,
+    pixels_of,
+    put_photo,
+    sample_of,
+    splits_of,
+    texture,
+)
 
 import insugen
 from insugen.models.gan.config import PRESETS, configured
@@ -116,12 +127,34 @@ def test_each_side_gains_on_the_other_through_the_adversarial_loss_alone(name, n
     assert after_training_only(side=0)[1] > fake + 0.01
 
 
-def test_the_penalty_and_feature_matching_each_teach_the_generator(new_task):
+def test_the_search_draws_different_samples_and_its_penalty_is_how_fake_they_look(new_task):
     task, batch = new_task(configured("full", size=128, width=2, samples=2, batch=1))
+    for level in task.discriminators.levels:  # so that each gives every picture a chance of 0.75
+        level[-1].weight.data *= 1e-3
+        level[-1].bias.data.fill_(np.log(3))
+    first, second = generated(task, batch).samples
+    assert (first - second).abs().mean() > 1e-3
     losses, _ = task.generator_losses(batch)
-    for name in ("penalty", "matching", "coarse L1"):
+    assert losses["penalty"].item() == pytest.approx(0.25, abs=0.01)
+    for name in ("penalty", "matching", "L1", "coarse L1"):
         [gradient] = torch.autograd.grad(losses[name], next(task.model.parameters()), retain_graph=True)
         assert gradient.any(), name
+
+
+def test_the_target_is_the_photo_with_each_string_outlined(new_task):
+    task, corners = new_task(CONFIGS["pix2pix"])[0], bar((32, 32), 50, 14, 30)
+    target = task.target(sample_of(pixels := texture(size=(64, 64)), outlined(corners))).transpose(1, 2, 0)
+    changed, edge = (target != pixels).any(axis=2), shapely.LinearRing(corners)
+    distances = shapely.distance(shapely.points(np.argwhere(changed)[:, ::-1] + 0.5), edge)
+    assert (target[changed] == (255, 0, 255)).all() and distances.max() < 2
+    assert changed.sum() == pytest.approx(2 * edge.length, rel=0.2)
+
+
+def test_the_papers_rate_holds_for_half_the_budget_and_then_falls_to_zero(new_task):
+    task, batch = new_task(CONFIGS["pix2pix"])
+    for done, rate in ((0.1, 4e-4), (0.5, 4e-4), (0.75, 2e-4), (1, 0)):
+        task.step(batch, done)
+        assert [optimizer.param_groups[0]["lr"] for optimizer in task.optimizers] == pytest.approx([rate] * 2)
 
 
 @pytest.fixture(scope="module")

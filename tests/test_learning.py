@@ -96,6 +96,15 @@ def test_late_steps_see_a_picture_as_prediction_does(task, done, settled):
     assert torch.equal(task.model(pictures)[1], task.model.eval()(pictures)[1]) == settled
 
 
+def test_the_rate_warms_up_and_decays_and_is_lower_for_the_backbone(task):
+    _, batch = windows_of(task, [bar((40, 30), 50, 8, 0)], (96, 64), 2)
+    rates = []
+    for done in (0, 0.05, 0.5, 1):
+        task.step(batch, done)
+        rates.append([group["lr"] for group in task.optimizers[0].param_groups])
+    assert np.divide(rates, 0.003) == pytest.approx(np.outer([0.05, 1, 0.5, 0.01], [1, 0.4]), rel=0.02)
+
+
 def test_only_a_pretrained_backbones_early_layers_are_frozen(task):
     learnt = {
         name: weight.requires_grad for name, weight in new_task(pretrained=True).model.named_parameters()

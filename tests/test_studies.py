@@ -1,17 +1,19 @@
 import json
 import shutil
+from dataclasses import replace
 from functools import partial
 from unittest.mock import Mock
 
 import numpy as np
 import pytest
-from helpers import TINY
+from helpers import TINY, pixels_of
 
 import insugen
+from insugen.models.gan.model import generate
 
 pytest.importorskip("timm")
 
-from insugen.studies import detector_study, experiment
+from insugen.studies import detector_study, experiment, gan_study
 from insugen.studies.conclusions import gain_interval
 from insugen.studies.conditions import conditions
 
@@ -64,9 +66,22 @@ def test_a_study_plans_its_steps_from_its_time():
     assert plan["photos"] == 50 and 1400 < 100 + 2 * plan["steps"] + 10 * plan["photos"] <= 1500
 
 
-def test_the_study_gives_each_table_beside_the_unchanged_photo(scenes, out):
+def test_the_study_gives_each_table_beside_the_unchanged_photo(scenes, out, monkeypatch):
+    insugen.build_pairs(scenes, pairs := out.with_name("pairs"), size=128)
+    targets = {
+        half.tobytes(): drawn
+        for path in pairs.glob("test/*.png")
+        for half, drawn in [np.hsplit(pixels_of(path), 2)]
+    }
+
+    def perfect_as_pix2pix(network, config, pixels, square):
+        """Four steps teach nothing, so one model is given the answers. The table must show which."""
+        made = generate(network, config, pixels, square)
+        return replace(made, drawn=targets[pixels.tobytes()].copy()) if config.stages == 1 else made
+
+    monkeypatch.setattr(gan_study, "generate", perfect_as_pix2pix)
     result = insugen.study(
-        scenes, out, gan=True, tables=["ablation", "epochs"], steps=4, size=128, batch=1, features="none"
+        pairs, out, gan=True, tables=["ablation", "epochs"], steps=4, size=128, batch=1, features="none"
     )
     assert list(result.tables[0].rows) == [
         "A pix2pix",
@@ -79,8 +94,8 @@ def test_the_study_gives_each_table_beside_the_unchanged_photo(scenes, out):
         json.loads(path.read_text())["training"]["steps"] for path in out.glob("models/*/model.json")
     )
     assert steps == [1, 2, 3, 4, 4, 4, 4, 5]
-    full = json.loads((out / "study.json").read_text())["tables"]["ablation"]["D full"]
-    assert full["AP50"] == 0 and 0 < full["PSNR"] < 20  # four steps leave speckle, which is no string
+    a, *others = json.loads((out / "study.json").read_text())["tables"]["ablation"].values()
+    assert a["AP50"] == 1 and a["SSIM"] > 0.95 and all(row["AP50"] < 0.3 for row in others)
 
 
 @pytest.mark.parametrize("options", [{"gan": True, "backbone": "resnet18"}, {"tables": ["ablation"]}])
