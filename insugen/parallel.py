@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -146,6 +147,17 @@ def gathered(futures: Iterator[Future[list[R]]], room: Callable[[], int], in_ord
 def reuse_freed_memory() -> None:
     """Freeing one large block teaches glibc to reuse memory, instead of mapping each picture afresh."""
     np.empty(_LARGE_BLOCK, np.uint8)
+
+
+@contextmanager
+def rare_collections() -> Iterator[None]:
+    """Labels are a million objects without cycles, and looking for cycles took a third of reading them."""
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 @contextmanager

@@ -36,7 +36,7 @@ from insugen.manifest import (
 from insugen.operators.recipe import NO_RECIPE
 from insugen.options import Options
 from insugen.outlines.outliner import Outliner
-from insugen.parallel import Workers
+from insugen.parallel import Workers, rare_collections
 from insugen.sources.decisions import read_decisions
 
 LOST_LABELS = "labels out of frame or hidden"
@@ -238,6 +238,7 @@ def _map(
     result.problems += sorted(failures, key=lambda problem: problem.file)
 
 
+@rare_collections()
 def _finish(job: Job, folder: OutputFolder, result: Result, notes: list[str]) -> None:
     decisions = read_decisions(folder.path)
     for photo in result.source.photos:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -12,8 +11,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
 import numpy as np
-import orjson
 import platformdirs
 import shapely
 import xxhash
@@ -21,6 +20,7 @@ import xxhash
 from insugen import geometry, images, progress
 from insugen.dataset import Instance, Photo
 from insugen.errors import Fault, require_extra
+from insugen.files import write_atomically
 from insugen.geometry import Box, Points
 from insugen.outlines.contour import contour
 from insugen.outlines.fit import Fit, box_filled, fit
@@ -70,7 +70,7 @@ class Sam:
     def _photo(self, photo: Photo, strings: Sequence[str]) -> Photo:
         data, boxed = photo.read(), [i for i in photo.instances if awaits_outline(i, strings)]
         asked = [_CACHE_VERSION, self.identity, [list(map(float, instance.box)) for instance in boxed]]
-        file = self._cache / f"{xxhash.xxh3_128_hexdigest(data + orjson.dumps(asked))}.json"
+        file = self._cache / f"{xxhash.xxh3_128_hexdigest(data + msgspec.json.encode(asked))}.json"
         found = _recall(file, boxed)
         if found is None:
             pixels = images.decode(data, images.read_header(data))
@@ -120,7 +120,7 @@ def _recall(file: Path, boxed: Sequence[Instance]) -> list[Instance] | None:
                 instance, outline=shapely.from_wkb(outline), origin=origin, confidence=confidence, axis=axis
             )
             for instance, (outline, origin, confidence, axis) in zip(
-                boxed, orjson.loads(file.read_bytes()), strict=True
+                boxed, msgspec.json.decode(file.read_bytes()), strict=True
             )
         ]
     except (OSError, ValueError, TypeError, shapely.errors.ShapelyError):
@@ -130,7 +130,4 @@ def _recall(file: Path, boxed: Sequence[Instance]) -> list[Instance] | None:
 def _remember(file: Path, found: Sequence[Instance]) -> None:
     entries = [(shapely.to_wkb(i.outline, hex=True), i.origin, i.confidence, i.axis) for i in found]
     with suppress(OSError):  # a cache that cannot be written only costs time
-        file.parent.mkdir(parents=True, exist_ok=True)
-        temporary = file.with_name(f".{uuid.uuid4().hex}")
-        temporary.write_bytes(orjson.dumps(entries))
-        temporary.replace(file)
+        write_atomically(file, msgspec.json.encode(entries, enc_hook=float))

@@ -15,6 +15,7 @@ from insugen.formats.registry import MAIN_NAME
 from insugen.operators.sample import Sample
 from insugen.options import Names, Renames
 from insugen.outlines.outliner import Outliner
+from insugen.parallel import rare_collections
 from insugen.sources.assembly import assemble, photo_of
 from insugen.sources.classes import relabel
 from insugen.sources.folder import Folder, read_folder
@@ -24,6 +25,7 @@ from insugen.sources.pairs import read_pairs
 from insugen.sources.provenance import find_provenance
 
 
+@rare_collections()
 def load(
     source: str | Path,
     *,
@@ -65,6 +67,7 @@ def load(
     return replace(dataset, photos=tuple(replace(photo, to_sample=to_sample) for photo in dataset.photos))
 
 
+@rare_collections()
 def scan(
     source: str | Path,
     *,

@@ -136,7 +136,7 @@ class _Mending:
         if lacking:
             reasons.append(f"because a side would have had no {listed(lacking)}")
         note = f"The split moved {counted(moved, 'photo')} {' and '.join(reasons)}."
-        return [f"{note} More photos may undo that."] if moved else []
+        return [f"{note} More photos may undo that."] if moved and len(self.sides) > 1 else []
 
     def _count(self, group: _Group, times: int) -> None:
         self.sizes[group.side] += times * group.size
