@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from insugen import hub
 from insugen.errors import UsageError
 
 MEAN, SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -52,6 +53,7 @@ class Encoder(nn.Module):
         folder = Path(weights or "").expanduser()
         source = {"file": str(folder / _WEIGHTS_FILE)} if weights and folder.is_dir() else {}
         logging.getLogger("timm").setLevel(logging.ERROR)  # it warns that the classifier goes unused
+        hub.bound_timeouts()
         try:
             untrained: Any = timm.create_model(architecture, features_only=True)
             levels = untrained.feature_info.reduction()

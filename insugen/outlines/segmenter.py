@@ -10,7 +10,7 @@ import numpy as np
 import torch
 import transformers
 
-from insugen import geometry
+from insugen import geometry, hub
 from insugen.devices import autocast, choose_device
 from insugen.errors import UsageError
 from insugen.geometry import Box, Matrix, Points
@@ -32,6 +32,7 @@ class Segmenter:
         transformers.logging.set_verbosity_error()  # the checkpoint also holds the video model's weights
         transformers.logging.disable_progress_bar()
         self._device = choose_device(device)
+        hub.bound_timeouts()
         try:
             network: Any = transformers.Sam2Model.from_pretrained(
                 model, use_safetensors=True, output_loading_info=True

@@ -13,6 +13,7 @@ import timm
 import torch
 import torchvision
 
+from insugen import hub
 from insugen.devices import choose_device
 from insugen.errors import Fault
 from insugen.images import Pixels
@@ -26,6 +27,7 @@ class Classifier:
 
     def __init__(self, kind: str, weights: str | Path | None, device: str | None) -> None:
         self.name, self._inception, self._device = NAMES[kind], kind == "inception", choose_device(device)
+        hub.bound_timeouts()
         try:
             self._network: Any = (
                 timm.create_model("inception_v3.tv_in1k", pretrained=weights is None)
