@@ -10,7 +10,7 @@ import shutil
 import sys
 from collections import defaultdict
 from functools import cache, partial
-from multiprocessing import Pool
+from multiprocessing import get_context
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -123,7 +123,7 @@ def main(work, source, manifest, out, workers):
             function(photo, records)
     else:
         cv2.setNumThreads(1)
-        with Pool(int(workers)) as pool:
+        with get_context("fork").Pool(int(workers)) as pool:
             pool.starmap(function, plan.items(), chunksize=1)
 
 

@@ -1,7 +1,5 @@
 """Dataset toolkit and augmentation engine for insulator detection in power-line inspection photos."""
 
-from __future__ import annotations
-
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 

@@ -1,7 +1,5 @@
 """Checks on the arrays and labels that a Python program passes in."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -47,7 +45,7 @@ def check_box(box: Any, size: Size, number: int) -> Box:
     """Four plain numbers, inside the picture. `number` says which box it is in a message."""
     try:
         left, top, right, bottom = map(float, box)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise UsageError(
             f"Box {number} is {box!r}, but must be four numbers: left, top, right, bottom. "
             "Even one box goes in a list."

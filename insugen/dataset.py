@@ -1,7 +1,5 @@
 """A dataset in memory: labels and where the photos are, but no pixels."""
 
-from __future__ import annotations
-
 import base64
 import re
 from collections import Counter
@@ -202,7 +200,7 @@ def read_photo(path: Path, part: Part) -> bytes:
     if part == "embedded":
         try:
             return base64.b64decode(read_json(path)["imageData"])
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             raise Fault("the embedded photo is damaged", "Put the photo beside the file.") from None
     data = read_bytes(path, limits.PHOTO_BYTES)
     return data if part == "whole" else images.half_of(data, left=part == "left")

@@ -1,7 +1,5 @@
 """Where torch runs, and how. Importing this module imports torch."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import platform
@@ -9,13 +7,11 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
 from insugen.errors import UsageError, check_device, counted
-
-_Module = TypeVar("_Module", bound=torch.nn.Module)
 
 
 def choose_device(name: str | None = None) -> torch.device:
@@ -47,7 +43,7 @@ def full_precision(tensor: torch.Tensor) -> torch.autocast:
     return torch.autocast("cuda" if tensor.is_cuda else "cpu", enabled=False)
 
 
-def placed(module: _Module, device: torch.device) -> _Module:
+def placed[Module: torch.nn.Module](module: _Module, device: torch.device) -> _Module:
     """On the device, with channels last, which is fastest. MPS's batch norm is faulty in that order."""
     order = torch.contiguous_format if device.type == "mps" else torch.channels_last
     untyped: Any = module  # torch's annotations lack this pair of arguments

@@ -1,7 +1,5 @@
 """What can be wrong with users' input, and how it is put to them."""
 
-from __future__ import annotations
-
 import difflib
 import re
 from collections.abc import Iterable, Sequence

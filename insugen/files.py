@@ -1,7 +1,5 @@
 """Paths, and writing a file so that it is never seen half done."""
 
-from __future__ import annotations
-
 import os
 import uuid
 from pathlib import Path

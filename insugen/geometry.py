@@ -5,23 +5,20 @@ down. Angles are in degrees, positive anticlockwise on screen. A matrix is a 2x3
 source coordinates to output coordinates.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from functools import reduce
-from typing import TypeAlias
 
 import cv2
 import numpy as np
 import shapely
 from numpy.typing import ArrayLike
 
-Box: TypeAlias = tuple[float, float, float, float]  # left, top, right, bottom
-Size: TypeAlias = tuple[int, int]  # width, height
-Points: TypeAlias = np.ndarray  # (n, 2) float64
-Matrix: TypeAlias = np.ndarray  # (2, 3) float64
-Outline: TypeAlias = shapely.Polygon | shapely.MultiPolygon
+type Box = tuple[float, float, float, float]  # left, top, right, bottom
+type Size = tuple[int, int]  # width, height
+type Points = np.ndarray  # (n, 2) float64
+type Matrix = np.ndarray  # (2, 3) float64
+Outline = shapely.Polygon | shapely.MultiPolygon  # no `type` statement, so that isinstance takes it
 
 EPSILON = 1e-6
 SUBPIXEL_BITS = 4

@@ -1,7 +1,5 @@
 """Image files: headers, decoding to upright 8-bit RGB, and encoding without metadata."""
 
-from __future__ import annotations
-
 import io
 import re
 import struct
@@ -11,7 +9,7 @@ from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -26,7 +24,7 @@ from insugen import limits
 from insugen.errors import Fault
 from insugen.geometry import Size
 
-Pixels: TypeAlias = np.ndarray  # uint8, (height, width, 3) RGB or (height, width) for one plane
+type Pixels = np.ndarray  # uint8, (height, width, 3) RGB or (height, width) for one plane
 
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".bmp", ".tif", ".tiff", ".webp"}

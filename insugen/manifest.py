@@ -1,9 +1,7 @@
 """`run.json` and `manifest.jsonl`: what an output folder says about itself. See docs/formats.md."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -18,8 +16,8 @@ FORMAT_VERSION = 1
 RUN_FILE, MANIFEST_FILE, STATE_FOLDER = "run.json", "manifest.jsonl", ".insugen"
 SEEN_FILE = f"{STATE_FOLDER}/seen.json"  # of `predict`: identities of the photos that its model has seen
 
-Number: TypeAlias = int | float  # so that 40 is not written back as 40.0
-Ring: TypeAlias = list[list[float]]
+type Number = int | float  # so that 40 is not written back as 40.0
+type Ring = list[list[float]]
 
 _DECIMALS = 3
 

@@ -1,7 +1,5 @@
 """The one place that imports onnxruntime, since its telemetry must be turned off first."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path

@@ -1,17 +1,15 @@
 """The options that mean the same in every command that reads a dataset."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from insugen import choices
 from insugen.errors import check_choice, check_number
 
-Names: TypeAlias = Sequence[str] | str  # a list, or "a,b"
-Renames: TypeAlias = Mapping[str, str] | Sequence[str] | str  # {"old": "new"}, or "old=new"
+type Names = Sequence[str] | str  # a list, or "a,b"
+type Renames = Mapping[str, str] | Sequence[str] | str  # {"old": "new"}, or "old=new"
 
 
 @dataclass(frozen=True)

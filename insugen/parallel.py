@@ -1,7 +1,5 @@
 """Map a function over items on every core, with bounded memory."""
 
-from __future__ import annotations
-
 import gc
 import multiprocessing
 import os
@@ -21,16 +19,13 @@ from concurrent.futures import (
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import cv2
 import numpy as np
 
 from insugen.errors import InsugenError
 from insugen.geometry import Size
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 QUEUED = 4  # chunks under way for each worker
 _LARGE_BLOCK = 32_000_000  # just under the largest that glibc adapts to
@@ -49,9 +44,9 @@ class Workers(Protocol):
     def seeing(self, *files: Path) -> Workers:
         """The same workers, once they are known to see these files."""
 
-    def map(
+    def map[T, R](
         self, function: Callable[[T], R], items: Sequence[T], chunk: int = 1, in_order: bool = True
-    ) -> Generator[R, None, None]: ...
+    ) -> Generator[R]: ...
 
 
 @dataclass(frozen=True)
@@ -62,9 +57,9 @@ class Cores:
     def seeing(self, *files: Path) -> Cores:
         return self
 
-    def map(
+    def map[T, R](
         self, function: Callable[[T], R], items: Sequence[T], chunk: int = 1, in_order: bool = True
-    ) -> Generator[R, None, None]:
+    ) -> Generator[R]:
         return parallel_map(function, items, self.jobs, chunk, self.threads, in_order)
 
 
@@ -94,14 +89,14 @@ def jobs_for(sizes: Iterable[Size], jobs: int | None) -> int | None:
     return max(1, min(jobs or core_count(), core_count(), fitting))
 
 
-def parallel_map(
+def parallel_map[T, R](
     function: Callable[[T], R],
     items: Sequence[T],
     jobs: int | None = None,
     chunk: int = 1,
     threads: bool = False,
     in_order: bool = True,
-) -> Generator[R, None, None]:
+) -> Generator[R]:
     """`chunk` items go to a worker at a time; raise it where one item is under a millisecond or two.
 
     `threads` suits brief work that is all inside codecs, for which a fork would not pay. Where items
@@ -130,7 +125,7 @@ def parallel_map(
             executor.shutdown(cancel_futures=True)
 
 
-def gathered(futures: Iterator[Future[list[R]]], room: Callable[[], int], in_order: bool) -> Iterator[R]:
+def gathered[R](futures: Iterator[Future[list[R]]], room: Callable[[], int], in_order: bool) -> Iterator[R]:
     """The futures' results. A future is drawn only while there is `room`, which is asked every second."""
     running: list[Future[list[R]]] = []
     while True:
@@ -171,7 +166,7 @@ def single_threaded_opencv() -> Iterator[None]:
         cv2.setNumThreads(threads)
 
 
-def _pool(
+def _pool[R](
     work: Callable[[int], list[R]], workers: int, threads: bool
 ) -> tuple[Executor, Callable[[int], list[R]]]:
     """Forked workers start at once and inherit the work. Where forking is unsafe, threads serve: the

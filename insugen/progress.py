@@ -1,15 +1,10 @@
 """Progress bars. They show only inside `shown()`, so the Python functions are quiet by default."""
 
-from __future__ import annotations
-
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
-
-T = TypeVar("T")
 
 _shown = ContextVar("progress", default=False)
 
@@ -52,7 +47,7 @@ def bar(title: str, total: float | None, counts: bool = True) -> Iterator[Callab
         yield update
 
 
-def track(items: Iterable[T], total: int | None, title: str, unit: str = "photos") -> Iterator[T]:
+def track[T](items: Iterable[T], total: int | None, title: str, unit: str = "photos") -> Iterator[T]:
     start = time.monotonic()
     with bar(title, total) as update:
         for done, item in enumerate(items, 1):

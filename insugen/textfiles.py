@@ -1,14 +1,12 @@
 """Reading users' text, XML, JSON and YAML, with faults that name the cause."""
 
-from __future__ import annotations
-
 import json
 import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import yaml
 from lxml import etree
@@ -16,7 +14,7 @@ from lxml import etree
 from insugen import limits
 from insugen.errors import Fault
 
-Lines: TypeAlias = list[tuple[int, str]]  # each with its number
+type Lines = list[tuple[int, str]]  # each with its number
 
 EXPORT_AGAIN = "Export the labels again."
 _EMPTY = "the file is empty", "It was probably cut short while it was saved. Save it again, or remove it."
@@ -57,7 +55,7 @@ def read_json(path: Path) -> Any:
         raise Fault(*_NOT_UTF8) from None
     except json.JSONDecodeError as error:
         raise Fault(f"the JSON is broken ({error.msg})", "Export it again.", f"line {error.lineno}") from None
-    except (RecursionError, ValueError):
+    except RecursionError, ValueError:
         raise Fault("the JSON is nested too deeply, or holds an endless number") from None
 
 
@@ -122,7 +120,7 @@ def number(value: Any, what: str) -> float:
         )
     try:
         result = float(value.replace(",", ".") if isinstance(value, str) else value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         result = math.nan
     if isinstance(value, bool) or not abs(result) < 1e9:
         raise Fault(f"{what} is '{str(value)[:40]}', not a usable number", "Correct it.")

@@ -1,7 +1,5 @@
 """The sharpest frame of each interval of a video."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Options that mean the same wherever they apply."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

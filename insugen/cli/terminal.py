@@ -1,7 +1,5 @@
 """Summaries and errors. Users' text is printed as text, never as markup or control codes."""
 
-from __future__ import annotations
-
 import re
 import shlex
 from collections import Counter

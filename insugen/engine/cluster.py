@@ -1,7 +1,5 @@
 """Workers of a Dask cluster that shares this machine's file system."""
 
-from __future__ import annotations
-
 import logging
 import pickle
 import time
@@ -11,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import cv2
 
@@ -19,9 +17,6 @@ import insugen
 from insugen import progress
 from insugen.errors import InsugenError, UsageError, counted, listed, require_extra
 from insugen.parallel import QUEUED, gathered, reuse_freed_memory
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _CONNECT_SECONDS = 10
 _PATIENCE_SECONDS = 60  # without any worker, as while a batch system starts or replaces them
@@ -86,9 +81,9 @@ class Cluster:
             time.sleep(0.5)
         return self._threads
 
-    def map(
+    def map[T, R](
         self, function: Callable[[T], R], items: Sequence[T], chunk: int = 1, in_order: bool = True
-    ) -> Generator[R, None, None]:
+    ) -> Generator[R]:
         """Work travels as bytes, so the scheduler needs no insugen. It redoes what a dead worker had."""
         executor, task = self.client.get_executor(pure=False), _task(self.shared)
         import cloudpickle  # comes with Dask, and also carries steps that a script or a notebook defines

@@ -1,7 +1,5 @@
 """What a run keeps from an earlier one in the same folder, when the source has grown or changed."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace

@@ -5,8 +5,6 @@ renamed. So every file with a final name is whole, and the journal knows whether
 A run that replaces another is written aside, and takes its place once it is complete.
 """
 
-from __future__ import annotations
-
 import os
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Checks, before anything is written, that a run cannot harm its own inputs or a user's files."""
 
-from __future__ import annotations
-
 import os
 import shutil
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """What a data command gives the runner."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any

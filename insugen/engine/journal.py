@@ -1,7 +1,5 @@
 """An output folder's journal: a line that describes the run, then a line for each piece of finished work."""
 
-from __future__ import annotations
-
 import os
 from collections import defaultdict
 from collections.abc import Mapping

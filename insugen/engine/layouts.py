@@ -1,7 +1,5 @@
 """Where a job's pictures and labels go."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Before anything is written: read the source, split it, and name its outputs."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """The one runner: it maps a job over a dataset's photos, and writes what belongs to the whole run."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing

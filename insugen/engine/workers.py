@@ -1,7 +1,5 @@
 """Where a job's photos are done: on this machine's cores, or on a cluster."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 

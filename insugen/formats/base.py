@@ -1,7 +1,5 @@
 """What a reader gives: labels as a file states them, before they meet their photo."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """COCO JSON: boxes, polygons and run-length masks."""
 
-from __future__ import annotations
-
 import json
 import warnings
 from collections.abc import Sequence

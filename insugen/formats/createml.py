@@ -1,7 +1,5 @@
 """CreateML JSON, as Apple's tools, LabelImg and Roboflow write it: boxes by their centres."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

@@ -1,7 +1,5 @@
 """CVAT for images: one XML file for a task or a project."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

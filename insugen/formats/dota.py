@@ -1,7 +1,5 @@
 """DOTA text: four corners in pixels, the class and the difficulty."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """LabelMe JSON, and X-AnyLabeling's, which adds turned rectangles and ellipses."""
 
-from __future__ import annotations
-
 import base64
 import math
 import re

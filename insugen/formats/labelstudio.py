@@ -1,7 +1,5 @@
 """Label Studio's JSON and JSON-MIN exports: a list of tasks, with shapes in percent of the picture."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit

@@ -1,7 +1,5 @@
 """Masks: a lossless picture for each photo, in which a value or a colour stands for a class."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path

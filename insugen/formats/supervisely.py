@@ -1,7 +1,5 @@
 """Supervisely JSON: a file per photo in `ann/`, and the classes in the project's `meta.json`."""
 
-from __future__ import annotations
-
 import base64
 import math
 import zlib

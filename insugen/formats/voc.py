@@ -1,7 +1,5 @@
 """Pascal VOC XML, with what LabelImg, roLabelImg, CVAT, Roboflow and X-AnyLabeling add to it."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Sequence

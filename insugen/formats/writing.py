@@ -1,19 +1,16 @@
 """What a writer states about its format: the layout, and what the files can hold."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from insugen import geometry
 from insugen.errors import UsageError, counted
 from insugen.geometry import Outline, Size
 from insugen.manifest import ImageRecord, InstanceRecord
 
-Files: TypeAlias = dict[str, str]  # text by path, relative to the dataset
-Splits: TypeAlias = Mapping[str, Sequence[ImageRecord]]
+type Files = dict[str, str]  # text by path, relative to the dataset
+type Splits = Mapping[str, Sequence[ImageRecord]]
 
 _FEATURES = {
     "box": "the drawn box beside the outline",

@@ -1,7 +1,5 @@
 """YOLO text: boxes, polygons (yolo-seg) and oriented boxes (yolo-obb), in shares of the picture."""
 
-from __future__ import annotations
-
 import math
 import os
 import re

@@ -1,7 +1,5 @@
 """augment: a recipe's variants of every photo."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace

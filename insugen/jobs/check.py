@@ -1,7 +1,5 @@
 """check: what is in a dataset and what is wrong with it. Nothing in it is changed."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence

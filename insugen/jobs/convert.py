@@ -1,7 +1,5 @@
 """convert: the same photos and labels in another format."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from insugen import choices

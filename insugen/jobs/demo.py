@@ -1,7 +1,5 @@
 """demo: rendered scenes with LabelImg boxes, and the main commands run on them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path

@@ -1,7 +1,5 @@
 """frames: photos to label from an inspection video."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path

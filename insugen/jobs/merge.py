@@ -1,7 +1,5 @@
 """merge: several sources as one, in which earlier photos keep their splits and classes their numbers."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """outline: the dataset with its strings' outlines, to review and correct."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from insugen import choices

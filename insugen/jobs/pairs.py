@@ -1,7 +1,5 @@
 """build-pairs: each photo beside itself with its strings' minimal polygons drawn in magenta."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """predict: a model's labels for new photos or a video, and the list of defects among them."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack

@@ -1,7 +1,5 @@
 """recipes --preview: a recipe on a few photos, as one page."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace

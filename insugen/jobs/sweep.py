@@ -1,7 +1,5 @@
 """rotation-sweep: level training sets, and test sets at every angle, by aspect-ratio class."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

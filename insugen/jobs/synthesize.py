@@ -1,7 +1,5 @@
 """synthesize: a labelled dataset of renders, from nothing or over the user's photos."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections import Counter

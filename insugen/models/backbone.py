@@ -1,7 +1,5 @@
 """Pretrained timm encoders, from the hub or a folder, and a light feature pyramid on top of one."""
 
-from __future__ import annotations
-
 import logging
 from pathlib import Path
 from typing import Any
@@ -29,7 +27,7 @@ def architecture_of(backbone: str | Path, pretrained: bool) -> str:
     if folder.is_dir():
         try:
             name = msgspec.json.decode((folder / "config.json").read_bytes(), type=_TimmConfig).architecture
-        except (OSError, msgspec.DecodeError):
+        except OSError, msgspec.DecodeError:
             raise UsageError(
                 f"--backbone: {folder} has no timm config.json that names its architecture."
             ) from None

@@ -1,11 +1,9 @@
 """What a loaded detector and a loaded GAN have in common."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import xxhash
@@ -18,7 +16,7 @@ from insugen.operators.picture import Picture
 from insugen.operators.sample import Sample
 
 # From uint8 pictures of shape (count, 3, height, width) to float outputs, in onnxruntime or in torch.
-Network: TypeAlias = Callable[[np.ndarray], Sequence[np.ndarray]]
+type Network = Callable[[np.ndarray], Sequence[np.ndarray]]
 
 UNCALIBRATED_THRESHOLD = 0.25
 

@@ -1,7 +1,5 @@
 """Which of a dataset's classes a detector's class stands for."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """What a model folder holds, and `model.json`, which describes it. No file in it is a pickle."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Likely label errors, from where a detector disagrees with the labels."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """From a model folder to a model that runs. Torch is imported only where no ONNX file serves."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager

@@ -1,7 +1,5 @@
 """Which photos a model has seen, so that it is never scored on them or on their copies."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,7 +26,7 @@ class SeenPhotos:
         identities, path = frozenset(read_description(folder).photos), folder / IMPRINTS_FILE
         try:
             return SeenPhotos(identities, safetensors.numpy.load_file(path)["imprints"])
-        except (OSError, KeyError, safetensors.SafetensorError):
+        except OSError, KeyError, safetensors.SafetensorError:
             raise DataError(
                 f"{path} is missing or damaged, so the model's own photos cannot be told."
             ) from None

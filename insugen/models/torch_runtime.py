@@ -4,8 +4,6 @@ Each network is a module whose `forward` takes uint8 pictures of shape (count, 3
 gives the tuple of tensors that its attribute `outputs` names.
 """
 
-from __future__ import annotations
-
 import io
 import threading
 import warnings
@@ -75,7 +73,7 @@ def as_network(module: nn.Module) -> Network:
 def load_weights(module: nn.Module, path: Path) -> None:
     try:
         module.load_state_dict(safetensors.torch.load_file(path))
-    except (OSError, RuntimeError, safetensors.SafetensorError):
+    except OSError, RuntimeError, safetensors.SafetensorError:
         raise DataError(f"{path} is missing, damaged or another model's.") from None
 
 

@@ -5,8 +5,6 @@ picture of coordinates goes through the same transform as the photo, and tells w
 pixel came from. Importing this module is slow: do it only when a recipe needs it.
 """
 
-from __future__ import annotations
-
 import inspect
 import os
 import re

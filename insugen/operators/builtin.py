@@ -1,7 +1,5 @@
 """The augmentation study's six operators, plus flip, resize, light and tile."""
 
-from __future__ import annotations
-
 import math
 from random import Random
 

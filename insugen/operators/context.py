@@ -1,7 +1,5 @@
 """What a step may know of the dataset that its sample comes from."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache

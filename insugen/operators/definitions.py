@@ -1,7 +1,5 @@
 """What a recipe needs to know about a step's class or function: its parameters, and how to make it."""
 
-from __future__ import annotations
-
 import dataclasses
 import inspect
 import marshal
@@ -86,7 +84,7 @@ def _digest(source: Any, values: str = "") -> str:
     """Of the step's own text. What it calls elsewhere is not covered."""
     try:
         text = inspect.getsource(source).encode()
-    except (OSError, TypeError):  # typed at a prompt
+    except OSError, TypeError:  # typed at a prompt
         functions = filter(inspect.isfunction, vars(source).values()) if inspect.isclass(source) else [source]
         text = b"".join(marshal.dumps((f.__code__.co_code, f.__code__.co_consts), 0) for f in functions)
     return xxhash.xxh32_hexdigest(text + re.sub(r" at 0x\w+", "", values).encode())

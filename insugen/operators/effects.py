@@ -4,8 +4,6 @@ Each is written once and serves two cases: the RGB picture, and the luma and hal
 planes that a JPEG will hold anyway, which are half the work.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Protocol

@@ -1,7 +1,5 @@
 """How labels follow a picture."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 

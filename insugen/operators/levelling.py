@@ -1,7 +1,5 @@
 """Turning a photo so that one of its strings lies at a given angle."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import replace

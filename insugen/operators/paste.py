@@ -1,7 +1,5 @@
 """The step that copies real strings, with their defects, from other training photos."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Sequence

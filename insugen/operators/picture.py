@@ -1,7 +1,5 @@
 """Pictures that are decoded or computed only when their pixels are asked for, and then once."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 
@@ -115,7 +113,7 @@ class CutPicture(Picture):
         return self._plain.pixels
 
     def _jpeg(self) -> bytes:
-        return images.encode_jpeg_planes(*map(self._middle, self._square(), (1, 2, 2)))
+        return images.encode_jpeg_planes(*map(self._middle, self._square(), (1, 2, 2), strict=True))
 
     def _middle(self, plane: Pixels, step: int) -> Pixels:
         width, height = (side // step for side in self.size[:: -1 if self._quarter_turn else 1])

@@ -1,7 +1,5 @@
 """A recipe: named variants of a photo, each a chain of steps."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Recipes from YAML and from dicts. The parser's nodes are read directly, since they know their line."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -9,7 +7,7 @@ from dataclasses import replace
 from importlib import import_module, resources
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import yaml
@@ -24,7 +22,7 @@ from insugen.operators.step import find_step
 from insugen.operators.values import Accepted, Anything, Choice, Number, Range, Several, Value, Word
 from insugen.textfiles import read_text, yaml_fault
 
-RecipeSource: TypeAlias = str | Path | Mapping[str, Any] | Recipe
+type RecipeSource = str | Path | Mapping[str, Any] | Recipe
 
 _PROBABILITY = Number(0, 1)
 _COPIES = Number(1, limits.OUTPUTS_PER_PHOTO, step=1)
@@ -288,7 +286,7 @@ def _plain(node: Node, depth: int) -> Any:
     if isinstance(node, ScalarNode):
         try:
             return yaml.SafeLoader("").construct_object(node) if node.tag.endswith(_TYPED) else node.value
-        except (ValueError, KeyError):
+        except ValueError, KeyError:
             raise Fault(f"'{node.value}' does not fit its tag") from None
     if not depth or len(node.value) > 16:
         raise Fault("the value is nested too deeply, or too long")

@@ -1,7 +1,5 @@
 """A picture with its labels, on its way through a chain of steps."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property

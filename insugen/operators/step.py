@@ -1,13 +1,11 @@
 """The base class of every recipe step, and the names that recipes know steps by."""
 
-from __future__ import annotations
-
 import dataclasses
 import inspect
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from random import Random
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from insugen.errors import UsageError
 from insugen.operators.context import Context
@@ -15,7 +13,7 @@ from insugen.operators.sample import Sample
 from insugen.operators.values import Accepted
 
 if TYPE_CHECKING:
-    from typing_extensions import dataclass_transform
+    from typing import dataclass_transform
 else:
 
     def dataclass_transform(**_: Any) -> Callable[[type], type]:
@@ -25,8 +23,6 @@ else:
 # The modules of this package that define steps. Each is imported only if the earlier ones lack a name.
 _BUILT_IN = ("builtin", "weather", "synthetic", "paste")
 _STEPS: dict[str, Callable[..., Any]] = {}
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 def parameter(accepted: Accepted, default: Any = dataclasses.MISSING) -> Any:
@@ -94,7 +90,7 @@ class FunctionStep(Step):
         return self.function(sample, Random(drawn), **self.values)
 
 
-def step(function: F) -> F:
+def step[F: Callable[..., Any]](function: F) -> F:
     """Lets recipes use `function(sample, random, **parameters)` by its name."""
     if not inspect.isfunction(function):
         raise UsageError('@step is for functions. Name a class like this: class Mine(Step, name="mine").')

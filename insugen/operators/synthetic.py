@@ -1,7 +1,5 @@
 """Steps that draw into a picture: strings with their labels, and clutter without."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache

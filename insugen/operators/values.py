@@ -1,10 +1,8 @@
 """The values that a recipe may give a step: fixed, a choice or a range."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from random import Random
-from typing import Any, TypeAlias
+from typing import Any
 
 from insugen.errors import Fault, suggest
 
@@ -39,7 +37,7 @@ class Range:
         return {"range": [self.low, self.high]}
 
 
-Value: TypeAlias = Choice | Range
+type Value = Choice | Range
 
 
 @dataclass(frozen=True)
@@ -88,4 +86,4 @@ class Anything:
     whole: bool = False
 
 
-Accepted: TypeAlias = Number | Word | Several | Anything
+type Accepted = Number | Word | Several | Anything

@@ -1,7 +1,5 @@
 """Steps for weather and for the camera. They change pixels and leave the labels alone."""
 
-from __future__ import annotations
-
 import math
 from functools import cache
 from random import Random

@@ -4,8 +4,6 @@ Shifted along its axis by one shed, a string looks like itself, and by half a sh
 In ground, steel and sky, the longer shift is seldom the better match. Lengths are in view pixels.
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

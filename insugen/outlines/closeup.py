@@ -4,8 +4,6 @@ Each shed is then large enough to be seen as its own mirror image about the axis
 all but fills its box, so the box gives its width. Lengths are in view pixels.
 """
 
-from __future__ import annotations
-
 import math
 
 import cv2

@@ -1,7 +1,5 @@
 """From a segmenter's raw mask of a string to its contour, without what leaked onto towers and wires."""
 
-from __future__ import annotations
-
 import math
 
 import cv2

@@ -4,8 +4,6 @@ The evidence is again that the string repeats, now at full detail, in colour, an
 its own for each segment of the band. Lengths are in view pixels.
 """
 
-from __future__ import annotations
-
 import statistics
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Recover a string's rectangle from its upright box and the photo, with no model."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """A generator's picture, and the strings that its magenta shows."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

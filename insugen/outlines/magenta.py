@@ -1,7 +1,5 @@
 """Minimal polygons, drawn in magenta."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -4,8 +4,6 @@ Following a stroke fails at the first crossing or gap. So polygons are proposed 
 cells that the strokes enclose, and the few that best explain all the stroke are kept.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations, product

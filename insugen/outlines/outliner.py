@@ -1,7 +1,5 @@
 """From boxes to outlines, for commands and for Python programs alike."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path

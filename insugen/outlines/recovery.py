@@ -1,7 +1,5 @@
 """Give box-only strings their outlines."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Contours from SAM, held against `fit`, and remembered for later commands."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Sequence
@@ -77,7 +75,9 @@ class Sam:
             fits = [fit(pixels, instance.box) for instance in boxed]
             prompts = [prompt for i, f in zip(boxed, fits, strict=True) for prompt in _prompts(i.box, f)]
             masks = self.segmenter.masks(pixels, prompts)
-            found = list(map(best_outline, boxed, fits, zip(masks[::2], masks[1::2], strict=True)))
+            found = list(
+                map(best_outline, boxed, fits, zip(masks[::2], masks[1::2], strict=True), strict=True)
+            )
             _remember(file, found)
         new = iter(found)
         return replace(
@@ -123,7 +123,7 @@ def _recall(file: Path, boxed: Sequence[Instance]) -> list[Instance] | None:
                 boxed, msgspec.json.decode(file.read_bytes()), strict=True
             )
         ]
-    except (OSError, ValueError, TypeError, shapely.errors.ShapelyError):
+    except OSError, ValueError, TypeError, shapely.errors.ShapelyError:
         return None
 
 

@@ -1,7 +1,5 @@
 """SAM 2.1 through transformers. Importing this module imports torch."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

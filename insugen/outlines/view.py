@@ -1,7 +1,5 @@
 """A box's surroundings at a fixed small size, so that `fit` costs the same on any photo."""
 
-from __future__ import annotations
-
 import math
 
 import cv2

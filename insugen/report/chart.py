@@ -1,17 +1,14 @@
 """Line charts, as SVG that stands alone or inside a page."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from itertools import cycle
-from typing import TypeAlias
 
 import numpy as np
 from markupsafe import Markup
 
 from insugen.report.parts import render
 
-Point: TypeAlias = tuple[float, float]
+type Point = tuple[float, float]
 
 _COLOURS = ("#c218a8", "#1f77b4", "#e08a00", "#2a9d55", "#8c6bd0", "#737b85")
 _ACROSS, _UP = (44, 536), (230, 28)  # the plot's edges in chart.svg

@@ -1,7 +1,5 @@
 """The page of `insugen check`: counts, problems, duplicates and a sample of the labels."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from random import Random

@@ -1,7 +1,5 @@
 """The defects that `predict` found: as a table, as points on a map, and as a page."""
 
-from __future__ import annotations
-
 import csv
 import io
 import math
@@ -9,7 +7,6 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
 
 import shapely
 from PIL import ExifTags, Image
@@ -22,8 +19,8 @@ from insugen.geometry import Box, Size
 from insugen.manifest import ImageRecord, InstanceRecord, indented_json
 from insugen.report import parts
 
-Position: TypeAlias = tuple[float, float]  # latitude and longitude
-Row: TypeAlias = dict[str, str | float | None]
+type Position = tuple[float, float]  # latitude and longitude
+type Row = dict[str, str | float | None]
 
 COLUMNS = ("number", "photo", "class", "score", "left", "top", "right", "bottom", "string", "crop", "image")
 _SHOWN = 200
@@ -90,7 +87,7 @@ def camera_position(path: Path) -> Position | None:
             * (-1 if str(tags[side]).upper().startswith(negative) else 1)
             for side, value, negative in ((1, 2, "S"), (3, 4, "W"))
         )
-    except (OSError, KeyError, TypeError, ValueError, SyntaxError):
+    except OSError, KeyError, TypeError, ValueError, SyntaxError:
         return None
     on_earth = abs(latitude) <= 90 and abs(longitude) <= 180 and math.hypot(latitude, longitude) > 0
     return (round(latitude, 7), round(longitude, 7)) if on_earth else None

@@ -1,7 +1,5 @@
 """Crops of likely label errors, for the page of `insugen check --model`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

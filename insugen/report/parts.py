@@ -1,13 +1,11 @@
 """The pieces that pages are built from."""
 
-from __future__ import annotations
-
 import base64
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources
-from typing import Any, TypeAlias
+from typing import Any
 
 import jinja2
 import numpy as np
@@ -34,7 +32,7 @@ class Tile:
     caption: str = ""
 
 
-Sheet: TypeAlias = tuple[str, Sequence[Tile]]  # with its heading
+type Sheet = tuple[str, Sequence[Tile]]  # with its heading
 
 
 def data_url(pixels: Pixels) -> str:

@@ -1,7 +1,5 @@
 """report.html for a run: what was made, to look at."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Work that goes on while the page is open: the copy into OUT, the label files, and the model."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections import Counter

@@ -1,7 +1,5 @@
 """Runs a detector over the photos while the page is open, and hands its doubts to the session."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Mapping
 from dataclasses import replace

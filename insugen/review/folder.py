@@ -1,7 +1,5 @@
 """The output folder that a review saves into, and the log of its decisions."""
 
-from __future__ import annotations
-
 import os
 import threading
 from collections.abc import Iterator, Sequence

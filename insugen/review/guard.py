@@ -4,8 +4,6 @@ Other sites in the same browser can send requests to 127.0.0.1 too. They lack th
 carry their own `Origin`, or their own name as `Host` where they have pointed that name at this machine.
 """
 
-from __future__ import annotations
-
 import secrets
 
 from starlette.datastructures import Headers, MutableHeaders

@@ -1,7 +1,5 @@
 """Brings an output folder's label files and manifest up to the review's decisions."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """One photo's labels under review, and what each of a person's actions does to them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 

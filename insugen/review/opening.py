@@ -1,7 +1,5 @@
 """From SRC and OUT to a review that is ready to be served."""
 
-from __future__ import annotations
-
 import gc
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager

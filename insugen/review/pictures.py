@@ -1,7 +1,5 @@
 """The pictures that the page shows. None of them carries the photo's metadata."""
 
-from __future__ import annotations
-
 import math
 from functools import lru_cache
 from pathlib import Path

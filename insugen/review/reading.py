@@ -1,7 +1,5 @@
 """Reads the output folder that is to be reviewed in place."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import replace
 from pathlib import Path

@@ -1,10 +1,8 @@
 """The page's requests. Photos are named by number, so no request can name a file."""
 
-from __future__ import annotations
-
 import mimetypes
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import msgspec
 from starlette.applications import Starlette
@@ -20,7 +18,6 @@ from insugen.review.opening import Review
 from insugen.review.session import Change, Conflict
 from insugen.review.views import Query, Views
 
-T = TypeVar("T")
 Side = Annotated[int, msgspec.Meta(ge=16, le=2048)]
 
 
@@ -35,7 +32,7 @@ def _json(content: Any, status: int = 200) -> Response:
     return Response(msgspec.json.encode(content), status, media_type="application/json")
 
 
-def _parameters(request: Request, type: type[T]) -> T:
+def _parameters[T](request: Request, type: type[T]) -> T:
     return msgspec.convert(dict(request.query_params), type, strict=False)
 
 

@@ -1,7 +1,5 @@
 """Serves a review on this machine alone, until it is interrupted."""
 
-from __future__ import annotations
-
 import secrets
 import signal
 import socket

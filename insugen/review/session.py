@@ -1,7 +1,5 @@
 """A dataset under review: every photo's labels as they stand, and the only way to change them."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -93,7 +91,7 @@ class Session:
                         f"{entry.photo.source} was changed in another tab, so nothing was saved here. "
                         "You now see it as it stands."
                     )
-            changed = list(map(self._changed, entries, changes))
+            changed = list(map(self._changed, entries, changes, strict=True))
             self.folder.save([(entry.photo, new) for entry, new in zip(entries, changed, strict=True)])
             for entry, change, new in zip(entries, changes, changed, strict=True):
                 if change.restore is None:

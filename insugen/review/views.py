@@ -1,7 +1,5 @@
 """What the page is told: objects and photos that pass its filters, the most doubtful first."""
 
-from __future__ import annotations
-
 import math
 import statistics
 from collections import Counter, defaultdict

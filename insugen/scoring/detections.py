@@ -1,10 +1,8 @@
 """Each photo's labels beside its predictions, from a detector that is run here or from results."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from insugen import progress
 from insugen.dataset import Instance, Photo
@@ -23,10 +21,8 @@ from insugen.scoring.scope import Scope
 if TYPE_CHECKING:
     from insugen.models.detector.model import Detector
 
-T = TypeVar("T")
 
-
-def each_photo(work: Callable[[Photo], T], scope: Scope, options: Options, threads: bool) -> list[T]:
+def each_photo[T](work: Callable[[Photo], T], scope: Scope, options: Options, threads: bool) -> list[T]:
     """In the photos' order. Under `--skip-bad`, those that cannot be read leave the scope."""
 
     def attempt(photo: Photo) -> T | Problem:

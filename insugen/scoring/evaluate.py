@@ -1,7 +1,5 @@
 """evaluate: a model, or another model's results, against a dataset's labels."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """A detector's scores: as a record, as tables, as JSON and as a page."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """The pretrained classifier behind IS and FID. Importing this module imports torch."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any

@@ -1,13 +1,11 @@
 """Scores of generated pictures, always beside those of the photo returned unchanged."""
 
-from __future__ import annotations
-
 import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -37,8 +35,8 @@ if TYPE_CHECKING:
     from insugen.models.gan.model import Gan
     from insugen.scoring.features import Classifier
 
-Generate: TypeAlias = Callable[[Photo, Pixels], GeneratedPicture]
-Row: TypeAlias = dict[str, float | None]  # by column; None where a score is unavailable
+type Generate = Callable[[Photo, Pixels], GeneratedPicture]
+type Row = dict[str, float | None]  # by column; None where a score is unavailable
 
 COLUMNS = ("SSIM", "PSNR", "SD", "IS", "FID", "AP50", "AP70", "AP90", "images a second")
 UNCHANGED = "unchanged photo"

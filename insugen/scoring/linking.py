@@ -1,7 +1,5 @@
 """Which photo and which class each of another detector's results means. A doubtful match is refused."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

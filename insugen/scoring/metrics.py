@@ -4,11 +4,9 @@ Matching and average precision are COCO's, without its cap of 100 predictions a 
 follow PASCAL VOC's rule.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -17,7 +15,7 @@ import shapely
 from insugen import geometry
 from insugen.dataset import Instance
 
-Shape: TypeAlias = Literal["upright", "rectangle"]
+type Shape = Literal["upright", "rectangle"]
 
 IOUS = np.linspace(0.5, 0.95, 10)  # AP50-95 averages over these; all else is at the first
 DEFAULT_THRESHOLD = 0.5  # the score from which a prediction counts, where no model says otherwise

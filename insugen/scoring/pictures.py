@@ -1,7 +1,5 @@
 """How alike two pictures are, and two sets of pictures, as InsulatorGAN's paper scores them."""
 
-from __future__ import annotations
-
 import cv2
 import numpy as np
 

@@ -1,7 +1,5 @@
 """Another detector's predictions as their files state them: COCO results, YOLO text, or insugen's output."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager

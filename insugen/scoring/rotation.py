@@ -1,7 +1,5 @@
 """Recall against a string's angle, from a written rotation sweep or from one made in memory."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Which photos are scored. Only real ones count, labelled by a person and never seen in training."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field

@@ -1,7 +1,5 @@
 """From the chosen labels to a dataset: each photo with its objects and its split."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path

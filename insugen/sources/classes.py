@@ -1,7 +1,5 @@
 """--rename, --drop and --class-order."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 

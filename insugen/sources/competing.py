@@ -4,8 +4,6 @@ A set is a folder of files for one photo each, or one file for many. CPLID's `la
 `labels/defect` add up. A backup, another version or a model's predictions describe the same objects again.
 """
 
-from __future__ import annotations
-
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable

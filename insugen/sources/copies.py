@@ -4,8 +4,6 @@ Corners (ORB) propose pairs and the map between them. The pixels then decide: un
 its fine detail, whereas another view of the same place, or another string of the same make, does not.
 """
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence

@@ -4,8 +4,6 @@ A decision reaches the log before the page calls it saved. The label files and t
 later, and a `Written` line then says how far they have come. So readers need only the decisions after it.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 

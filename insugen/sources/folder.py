@@ -1,7 +1,5 @@
 """Which files belong to a source. This is the one place that walks it."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator

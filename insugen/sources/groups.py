@@ -1,7 +1,5 @@
 """Groups of photos that must stay in one split."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass

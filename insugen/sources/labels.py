@@ -1,7 +1,5 @@
 """Read every possible label file once, and choose the one format to use."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterable

@@ -1,14 +1,11 @@
 """What a dataset declares beside its labels: classes and splits, in data.yaml, classes.txt or ImageSets."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 from insugen.dataset import SPLITS, split_named
 from insugen.errors import Fault
@@ -17,8 +14,6 @@ from insugen.formats.base import Annotation, ClassList, class_name
 from insugen.sources.folder import Folder
 from insugen.sources.matching import ByPhoto, PhotoIndex
 from insugen.textfiles import read_lines
-
-T = TypeVar("T")
 
 _CLASS_LIST = re.compile(
     r"((predefined_)?classes|class_names|labels|labelmap|label_list)\.txt|.*\.(names|labels)", re.IGNORECASE
@@ -148,5 +143,5 @@ def folder_split(name: str, loosely: bool = False) -> str | None:
     return next(filter(None, (split_named(part, loosely) for part in name.split("/")[-2::-1])), None)
 
 
-def _nearest(by_folder: dict[Path, T], folder: Path) -> T | None:
+def _nearest[T](by_folder: dict[Path, T], folder: Path) -> T | None:
     return next((by_folder[parent] for parent in (folder, *folder.parents) if parent in by_folder), None)

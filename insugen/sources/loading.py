@@ -1,7 +1,5 @@
 """From a folder or label file to a dataset, with every fault found on the way."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """Which photo a file's labels belong to."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections import defaultdict

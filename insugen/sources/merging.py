@@ -1,7 +1,5 @@
 """Several datasets as one: each photo once, with the labels that can be trusted most."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Magenta pairs as labels: a photo and its drawn-on copy, side by side or in two folders."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """What insugen's own output knows beyond its label files, read back from its manifest."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path

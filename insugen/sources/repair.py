@@ -1,7 +1,5 @@
 """From a shape as a file states it to an instance that lies in its photo."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 

@@ -1,7 +1,5 @@
 """Whether two photos show the same view: copies, flipped or not, and neighbouring video frames."""
 
-from __future__ import annotations
-
 import cv2
 import numpy as np
 

@@ -1,7 +1,5 @@
 """Which photos go to train, val and test. A group's side follows from its key and the seed alone."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace

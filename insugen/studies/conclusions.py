@@ -1,7 +1,5 @@
 """From each detector's hits to tables, with what is noise said plainly, and a recipe to use."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,7 +1,5 @@
 """The augmentation study's design: which detectors are trained, and what each is scored on."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from functools import partial
 

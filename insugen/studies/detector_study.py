@@ -1,7 +1,5 @@
 """The augmentation study: fifteen detectors for each seed, all trained for the same steps."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace

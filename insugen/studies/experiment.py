@@ -1,12 +1,10 @@
 """What the two studies share: one plan for all their models, and each model's outcome kept for a resume."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 from msgspec.structs import asdict
 
@@ -28,10 +26,6 @@ class Named(Protocol):
     def name(self) -> str: ...
 
 
-Condition = TypeVar("Condition", bound=Named)
-Test = TypeVar("Test")
-
-
 @dataclass(frozen=True)
 class Costs:
     """Seconds, for all of a study's models together."""
@@ -49,7 +43,7 @@ class Outcomes:
 
 
 @dataclass(frozen=True)
-class Experiment(Generic[Condition, Test]):
+class Experiment[Condition: Named, Test]:
     data: TrainingData
     out: Path
 

@@ -1,7 +1,5 @@
 """study --gan: InsulatorGAN's ablation and sensitivity tables, each model with the same steps."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass

@@ -1,7 +1,5 @@
 """study: the papers' experiments, within a budget, and resumable."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any

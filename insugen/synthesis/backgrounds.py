@@ -5,8 +5,6 @@ strings, so a small network marks whatever looks like sheds, and other parts of 
 tools/train_sheds.py trains that network, on renders alone.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from functools import cache, partial
 from pathlib import Path

@@ -1,11 +1,8 @@
 """A picture being drawn on, whose labels follow what is drawn over them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TypeAlias
 
 import cv2
 import numpy as np
@@ -16,7 +13,7 @@ from insugen.dataset import Instance
 from insugen.geometry import SUBPIXEL_BITS, Outline, Points, Size, fixed_point
 from insugen.images import Pixels
 
-Colour: TypeAlias = Sequence[float] | np.ndarray  # RGB, from 0 to 255
+type Colour = Sequence[float] | np.ndarray  # RGB, from 0 to 255
 
 _HIDDEN, _DIFFICULT = 0.2, 0.45  # the visible shares under which a label is dropped, or marked
 _LEAST_TRIM = 0.6  # of a string's width: a hidden end shorter than this is still part of it

@@ -1,17 +1,12 @@
 """Random draws that numpy's generator lacks, or makes slowly."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
-from typing import TypeVar
 
 from numpy.random import Generator
 
-T = TypeVar("T")
 
-
-def pick(random: Generator, choices: Sequence[T], weights: Sequence[float] | None = None) -> T:
+def pick[T](random: Generator, choices: Sequence[T], weights: Sequence[float] | None = None) -> T:
     if weights is None:
         return choices[int(random.random() * len(choices))]
     left = random.random() * sum(weights)

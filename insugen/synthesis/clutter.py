@@ -1,7 +1,5 @@
 """Things that detectors take for strings, and things that hide them. None of it is labelled."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import cv2

@@ -4,8 +4,6 @@ Lengths are in radii of the widest shed. The proportions are spread widely aroun
 parts: a 255 mm disc with a spacing of 146 mm has a pitch of 1.15.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 

@@ -3,8 +3,6 @@
 None of it is labelled. `radius` is always that of a shed of the string that the part would suit.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What lies behind a string: fields, woods, roads and buildings seen from a drone, or the sky."""
 
-from __future__ import annotations
-
 import cv2
 import numpy as np
 from numpy.random import Generator

@@ -1,7 +1,5 @@
 """The classes that rendered objects get."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 

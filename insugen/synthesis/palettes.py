@@ -1,7 +1,5 @@
 """False colours, as thermal cameras show them."""
 
-from __future__ import annotations
-
 from functools import cache
 
 import cv2

@@ -1,7 +1,5 @@
 """Strings put into a picture: where they lie, what they hang from, and their labels."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple

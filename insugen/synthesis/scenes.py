@@ -1,7 +1,5 @@
 """Whole pictures, from nothing."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """Light on one unit of a string. It is shaded once, and the sprite serves for every unit."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import NamedTuple

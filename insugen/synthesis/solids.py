@@ -5,8 +5,6 @@ widest shed. It runs from the axis at the top, outwards, and back to the axis un
 the axis points right, and `tilt` turns its far end towards the camera, which shows the underside.
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

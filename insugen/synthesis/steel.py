@@ -1,7 +1,5 @@
 """Towers, cross-arms, beams and poles."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A string: its unit's sprite stacked from far to near on a level strip, which is then put in the picture."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Grey textures. A few tiles are made once, from fixed seeds, and then seen at any place, scale and angle."""
 
-from __future__ import annotations
-
 from functools import cache
 
 import cv2

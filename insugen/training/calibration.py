@@ -1,7 +1,5 @@
 """Fitting a detector's scores to how often they are right, and choosing a threshold for each class."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 import numpy as np

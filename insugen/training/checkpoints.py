@@ -1,7 +1,5 @@
 """A training's networks, optimizers and state in one safetensors file, so that loading it runs no code."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from pathlib import Path
 
@@ -36,7 +34,7 @@ def restore(task: Task, path: Path) -> State:
             state = msgspec.json.decode(file.metadata()["state"], type=State)
     except FileNotFoundError:
         raise DataError(f"{path} cannot be seen from every rank. Resume on a shared file system.") from None
-    except (safetensors.SafetensorError, msgspec.DecodeError):
+    except safetensors.SafetensorError, msgspec.DecodeError:
         raise DataError(f"{path} is damaged. Delete it to train from the start.") from None
     task.networks.load_state_dict(weights)
     for optimizer, own in zip(task.optimizers, moments, strict=True):

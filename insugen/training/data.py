@@ -1,7 +1,5 @@
 """A dataset as the trainers take it: read, split, and with its recipe chosen."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext

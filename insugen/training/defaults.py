@@ -1,7 +1,5 @@
 """What a detector's training chooses where the user has not: its recipe, its size and its tiles."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """train-detector: from any dataset to a model folder."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """How each detector learns: its targets, losses, optimizer and schedule."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cached_property, lru_cache, partial
 from pathlib import Path

@@ -1,7 +1,5 @@
 """--init: a detector that goes on from an earlier one, with the same or other classes."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from pathlib import Path
 

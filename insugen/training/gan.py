@@ -1,7 +1,5 @@
 """train-gan: from pairs, or any labelled dataset, to a model folder."""
 
-from __future__ import annotations
-
 import time
 from dataclasses import replace
 from pathlib import Path

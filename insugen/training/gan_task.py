@@ -1,7 +1,5 @@
 """How each generator learns against the discriminators."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path

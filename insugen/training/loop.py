@@ -1,7 +1,5 @@
 """The training loop, and the batches that feed it."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections import defaultdict
@@ -51,7 +49,7 @@ def train(task: Task, budget: Budget, writer: ModelWriter | None, jobs: int | No
     return state
 
 
-def batches(task: Task, first: int, jobs: int | None) -> Generator[dict[str, Tensor], None, None]:
+def batches(task: Task, first: int, jobs: int | None) -> Generator[dict[str, Tensor]]:
     """From step `first` on. Workers share the photos by forking, and send batches without /dev/shm."""
     on_cpu = task.device.type == "cpu"  # where the network has every core
     workers = 1 if on_cpu else min(jobs or max(1, core_count() // ranks.count_here()), _MOST_WORKERS)

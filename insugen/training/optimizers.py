@@ -1,7 +1,5 @@
 """Optimizers and schedules, and how a pretrained backbone is made ready for them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from itertools import pairwise

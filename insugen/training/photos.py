@@ -1,7 +1,5 @@
 """Photos prepared once, before the clock starts: with outlines, and reduced to the size that is used."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from random import Random

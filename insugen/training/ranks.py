@@ -1,12 +1,10 @@
 """Training in several processes under torchrun. In a plain process, everything here passes through."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import distributed, nn
@@ -14,9 +12,6 @@ from torch.nn.parallel import DistributedDataParallel
 
 from insugen.devices import choose_device
 from insugen.errors import UsageError, counted
-
-T = TypeVar("T")
-_Call = TypeVar("_Call", bound=Callable[..., Any])
 
 _PATIENCE = timedelta(hours=24)  # ranks wait while the leader runs SAM; torchrun ends them if it dies
 
@@ -82,7 +77,7 @@ def leader_first() -> Iterator[None]:
         _meet()
 
 
-def from_leader(value: T) -> T:
+def from_leader[T](value: T) -> T:
     values = [value]
     if _active():
         distributed.broadcast_object_list(values, device=torch.device("cpu"))
@@ -98,7 +93,7 @@ def agreed(losses: dict[str, float], seconds: float) -> tuple[dict[str, float], 
     return dict(zip(losses, (sums[:-1] / count()).tolist(), strict=True)), float(sums[-1])
 
 
-def averaging(network: nn.Module, call: _Call) -> _Call:
+def averaging[Call: Callable[..., Any]](network: nn.Module, call: Call) -> Call:
     """`call`, which runs `network`, such that a backward pass averages its gradients over the ranks."""
     if not _active():
         return call

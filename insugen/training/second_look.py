@@ -1,7 +1,5 @@
 """The second look's part of train-detector: what it looks for, its training, and whether it has helped."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import replace

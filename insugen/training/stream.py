@@ -1,7 +1,5 @@
 """Recipes applied in memory, as a torch dataset."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The second look's batches, each a pure function of its number."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 
 import numpy as np

@@ -1,11 +1,9 @@
 """What the second look learns from: level patches around real strings, rendered ones and false alarms."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -34,7 +32,7 @@ _QUALITY = 95
 _UNLABELLED = 0.6  # a false alarm that scores more is probably a string that nobody labelled
 _MOST_SEARCHES, _MOST_FALSE_ALARMS = 300, 6  # pictures searched, and what is taken from each
 
-Finder: TypeAlias = Callable[[Pixels], Sequence[Instance]]
+type Finder = Callable[[Pixels], Sequence[Instance]]
 
 
 class Defect(NamedTuple):

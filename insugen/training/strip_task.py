@@ -1,7 +1,5 @@
 """How the second look's network learns."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

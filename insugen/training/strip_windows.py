@@ -1,7 +1,5 @@
 """A window of a patch, placed as inexactly as the first look places strings, and its targets."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

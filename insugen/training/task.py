@@ -1,11 +1,9 @@
 """What a trainer gives the loop, how long that runs, and how far it has come."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -18,7 +16,7 @@ from insugen.operators.sample import Sample
 from insugen.report.parts import Tile
 from insugen.training import ranks
 
-Batch: TypeAlias = dict[str, np.ndarray]
+type Batch = dict[str, np.ndarray]
 
 
 class Validation(NamedTuple):

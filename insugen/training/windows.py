@@ -4,8 +4,6 @@ Strings cover a few per cent of a photo, so a window teaches as much as the whol
 It is cut from the targets, not the labels: a cell still learns the whole string's box and ends.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

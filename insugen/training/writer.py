@@ -1,7 +1,5 @@
 """The model folder of a training in progress: the best weights, the log, the report and a checkpoint."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager

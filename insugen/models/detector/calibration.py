@@ -1,7 +1,5 @@
 """Scores that mean something: of the predictions that score 0.8, about eight in ten are right."""
 
-from __future__ import annotations
-
 import msgspec
 import numpy as np
 

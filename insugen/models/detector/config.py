@@ -1,7 +1,5 @@
 """All that a detector is built from."""
 
-from __future__ import annotations
-
 from typing import Annotated, Literal
 
 import msgspec

@@ -1,7 +1,5 @@
 """The augmentation study's baseline: Faster R-CNN on one feature map of stride 16, as on its ZF net."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

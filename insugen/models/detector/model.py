@@ -1,7 +1,5 @@
 """A detector that is ready to run: all that happens before and after its network, in numpy."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """The default detector: small, anchor-free, and the same at every angle. `votes` explains its output."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from torch import Tensor, nn

@@ -1,7 +1,5 @@
 """A second look at each string that the detector has found, in the photo's full detail."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The second look's network. `strips` explains its outputs."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor, nn
 

@@ -5,8 +5,6 @@ where its two edges are. `cells` give each defect class a logit, and vote for th
 ellipse, unlike an upright box, can be turned back into the photo.
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

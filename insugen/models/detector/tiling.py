@@ -1,7 +1,5 @@
 """Detection on tiles, for objects that vanish when a large frame is shrunk."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple

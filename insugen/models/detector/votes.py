@@ -6,8 +6,6 @@ end is. A line through many such votes is then exact, and strings that cross or 
 Cells on a box-only object vote for its box.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

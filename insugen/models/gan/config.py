@@ -1,7 +1,5 @@
 """One set of settings serves every preset."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A GAN that is ready to run: from a photo to the photo with magenta, and to the strings that shows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal

@@ -1,7 +1,5 @@
 """InsulatorGAN's networks, as in the paper's Tables 1 and 2. Pictures are (batch, 3, h, w) in -1..1."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from itertools import pairwise
 

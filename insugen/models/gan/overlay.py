@@ -4,8 +4,6 @@ It predicts each polygon filled, so that its edge always closes, and the edges t
 strings that touch.
 """
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from torch import Tensor, nn
