@@ -43,7 +43,7 @@ def full_precision(tensor: torch.Tensor) -> torch.autocast:
     return torch.autocast("cuda" if tensor.is_cuda else "cpu", enabled=False)
 
 
-def placed[Module: torch.nn.Module](module: _Module, device: torch.device) -> _Module:
+def placed[M: torch.nn.Module](module: M, device: torch.device) -> M:
     """On the device, with channels last, which is fastest. MPS's batch norm is faulty in that order."""
     order = torch.contiguous_format if device.type == "mps" else torch.channels_last
     untyped: Any = module  # torch's annotations lack this pair of arguments

@@ -11,7 +11,7 @@ from insugen.manifest import ImageRecord
 from insugen.operators.recipe import NO_RECIPE, Recipe
 from insugen.operators.sample import Sample
 from insugen.outlines.outliner import Outliner
-from insugen.report.parts import Sheet
+from insugen.report.parts import ContactSheet
 from insugen.report.run_page import contact_sheets, run_page
 
 
@@ -54,7 +54,7 @@ class Job:
     def notes(self, result: Result) -> list[str]:
         return []
 
-    def sheets(self, result: Result) -> list[Sheet]:
+    def sheets(self, result: Result) -> list[ContactSheet]:
         """The report's pictures."""
         return contact_sheets(result.manifest, result.out)
 

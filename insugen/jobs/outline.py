@@ -11,7 +11,7 @@ from insugen.engine.result import Result
 from insugen.engine.runner import run
 from insugen.errors import check_choice
 from insugen.options import Names, Options, Renames
-from insugen.report.parts import Sheet
+from insugen.report.parts import ContactSheet
 from insugen.report.run_page import review_sheets
 
 
@@ -57,5 +57,5 @@ class Outline(Convert):
     def needs_outlines(self, photo: Photo) -> bool:
         return True
 
-    def sheets(self, result: Result) -> list[Sheet]:
+    def sheets(self, result: Result) -> list[ContactSheet]:
         return review_sheets(result.manifest, self.strings, result.out)

@@ -19,7 +19,7 @@ def check_page(
     summary: Sequence[tuple[str, str]],
     dataset: Dataset,
     duplicates: Sequence[Sequence[Photo]],
-    label_errors: parts.Sheet,
+    label_errors: parts.ContactSheet,
 ) -> str:
     photos = dataset.photos
     labels = Counter((i.label, photo.split or "unsplit") for photo in photos for i in photo.instances)

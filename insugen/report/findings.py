@@ -142,7 +142,7 @@ def _csv(columns: Sequence[str], rows: Sequence[Row]) -> bytes:
     return text.getvalue().encode("utf-8" if text.getvalue().isascii() else "utf-8-sig")
 
 
-def findings_sheet(findings: Sequence[Finding], out: Path) -> parts.Sheet:
+def findings_sheet(findings: Sequence[Finding], out: Path) -> parts.ContactSheet:
     tiles = []
     for number, finding in enumerate(findings[:_SHOWN], 1):
         entry = finding.entry

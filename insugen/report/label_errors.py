@@ -14,7 +14,9 @@ from insugen.report.findings import window
 _SHOWN = 120
 
 
-def error_sheet(errors: Sequence[tuple[Photo, Sequence[Instance], str]], jobs: int | None) -> parts.Sheet:
+def error_sheet(
+    errors: Sequence[tuple[Photo, Sequence[Instance], str]], jobs: int | None
+) -> parts.ContactSheet:
     """Each error is a photo, the label and the prediction that disagree, and the cause."""
     shown = list(enumerate(errors[:_SHOWN], 1))
     tiles = parallel_map(lambda one: _tile(one[0], *one[1]), shown, jobs, threads=True)

@@ -32,7 +32,7 @@ class Tile:
     caption: str = ""
 
 
-type Sheet = tuple[str, Sequence[Tile]]  # with its heading
+type ContactSheet = tuple[str, Sequence[Tile]]  # with its heading
 
 
 def data_url(pixels: Pixels) -> str:

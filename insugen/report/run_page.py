@@ -17,7 +17,7 @@ from insugen.geometry import Box, Size
 from insugen.manifest import ImageRecord, InstanceRecord
 from insugen.parallel import parallel_map
 from insugen.report import parts
-from insugen.report.parts import Sheet, Tile
+from insugen.report.parts import ContactSheet, Tile
 
 _TILES = 36
 _CROPS = 120
@@ -37,7 +37,7 @@ def run_page(
     summary: Sequence[tuple[str, str]],
     problems: Sequence[Problem],
     records: Sequence[ImageRecord],
-    sheets: Sequence[Sheet],
+    sheets: Sequence[ContactSheet],
 ) -> str:
     entries = [entry for record in records for entry in record.instances]
     marked = [entry for entry in entries if entry.levelled]
@@ -60,7 +60,7 @@ def frames_page(summary: Sequence[tuple[str, str]], records: Sequence[Mapping[st
     return parts.render(title="insugen frames", summary=summary, sheets=[sheet])
 
 
-def contact_sheets(records: Sequence[ImageRecord], out: Path) -> list[Sheet]:
+def contact_sheets(records: Sequence[ImageRecord], out: Path) -> list[ContactSheet]:
     """A fixed random sample that shows every kind of output."""
     kinds = defaultdict(list)
     for record in records:
@@ -78,7 +78,7 @@ def contact_sheets(records: Sequence[ImageRecord], out: Path) -> list[Sheet]:
     return [(f"{len(shown)} of the {len(records):,} images", _tiles(shown, out))]
 
 
-def review_sheets(records: Sequence[ImageRecord], strings: Sequence[str], out: Path) -> list[Sheet]:
+def review_sheets(records: Sequence[ImageRecord], strings: Sequence[str], out: Path) -> list[ContactSheet]:
     """A crop of each string, the least confident first."""
     found = [(record, entry) for record in records for entry in record.instances if entry.label in strings]
     found.sort(key=lambda pair: 2 if pair[1].origin == "label" else pair[1].confidence or 0)

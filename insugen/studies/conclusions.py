@@ -30,7 +30,7 @@ class StudyResult:
             summary=self.summary,
             tables=self.tables,
             charts=[curve_chart(self.curves)] if self.curves else [],
-            listings=[("Recommended: recipe.yaml", self.recipe)] if self.recipe else [],
+            code_blocks=[("Recommended: recipe.yaml", self.recipe)] if self.recipe else [],
         )
 
 

@@ -78,7 +78,7 @@ class Generator(nn.Module):
     def __init__(self, config: GanConfig) -> None:
         super().__init__()
         self.samples = config.samples
-        guided = [False, *[True] * (config.stages - 1)]
+        guided = [stage > 0 for stage in range(config.stages)]
         guided[-1] |= config.samples > 0
         self.stages = nn.ModuleList(
             UNet(6 if guide else 3, config.width, config.residuals) for guide in guided
