@@ -52,7 +52,12 @@ def test_the_summary_ends_with_the_next_command(scenes, out):
 
 def test_a_printed_recipe_can_be_used(src, out, tmp_path):
     labelled(src / "a.jpg")
-    assert [line.split()[0] for line in cli("recipes").output.splitlines()] == ["paper", "robust"]
+    assert [line.split()[0] for line in cli("recipes").output.splitlines()] == [
+        "expand",
+        "paper",
+        "robust",
+        "weather",
+    ]
     assert (
         len(insugen.augment(src, out, put(tmp_path / "mine.yaml", cli("recipes", "paper").output)).records)
         == 9

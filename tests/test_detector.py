@@ -11,6 +11,7 @@ from functools import partial
 import cv2
 import numpy as np
 import pytest
+import shapely
 import xxhash
 from helpers import TINY, cli, contents, described, pixels_of, put, put_photo, splits_of
 
@@ -186,11 +187,16 @@ def test_predict_writes_scores_that_evaluate_reads(model, outlined_scenes, out):
     written = json.loads((out / "annotations/instances_train.json").read_text())
     assert len(written["images"]) == 60 and [c["name"] for c in written["categories"]] == ["insulator"]
     assert all(0 < a["score"] <= 1 and a["origin"] == "model" for a in written["annotations"])
-    first, second = (
-        insugen.evaluate(found, outlined_scenes).as_json()["classes"]["insulator"]["upright"]
-        for found in (out, out / "annotations/instances_train.json")
+    direct, stored, bare = (
+        insugen.evaluate(found, outlined_scenes)
+        for found in (model, out, out / "annotations/instances_train.json")
     )
-    assert first == pytest.approx(second, abs=0.01) and first["AP50"] > 0.3
+    first, second, third = (
+        one.as_json()["classes"]["insulator"]["upright"] for one in (direct, stored, bare)
+    )
+    assert first == pytest.approx(second, abs=0.01) and min(first["AP50"], third["AP50"]) > 0.3
+    # The file alone does not say which photos its model has seen.
+    assert direct.scope.photos == stored.scope.photos < bare.scope.photos == 60
 
 
 def test_predict_takes_one_photo_and_tiles(model, outlined_scenes, out):
@@ -211,7 +217,8 @@ def test_a_large_frame_gives_labels_in_its_own_pixels(model, outlined_scenes, sr
         src / "b.jpg", cv2.resize(pixels, None, fx=10, fy=10, interpolation=cv2.INTER_NEAREST), quality=98
     )
     small, large = (r["instances"][0] for r in insugen.predict(model, src, out, min_score=0).records)
-    assert np.divide(large["box"], 10) == pytest.approx(small["box"], abs=3)
+    a, b = shapely.box(*np.divide(large["box"], 10)), shapely.box(*small["box"])
+    assert a.intersection(b).area > 0.8 * a.union(b).area  # not the same: it is also searched in tiles
 
 
 @pytest.mark.parametrize(

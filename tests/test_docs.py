@@ -44,6 +44,7 @@ def shrunk(function, tiny, *arguments, **given):
 @pytest.fixture(scope="module")
 def readers_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("reader")
+    shutil.copytree(ROOT / "annotations", folder / "annotations")
     video = cv2.VideoWriter(str(folder / "flight.mp4"), cv2.VideoWriter.fourcc(*"mp4v"), 2, SIZE)
     for number in range(14):
         scene = draw_scene(900 + number, SIZE, gaps=0.7)

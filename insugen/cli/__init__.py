@@ -37,7 +37,6 @@ class _Commands(click.Group):
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         # Torch's threads would spin while they wait, and crawl as soon as anything else runs.
         os.environ.setdefault("OMP_WAIT_POLICY", "passive")
-        atexit.register(gc.freeze)  # a last collection of torch's objects only delays the exit
         try:
             return super().invoke(ctx)
         except InsugenError as error:

@@ -20,7 +20,7 @@ def recipes(name: str | None, source: str | None, out: str, **given: Any) -> Non
     A recipe file is checked, and printed with every default filled in.
 
     \b
-    Examples:
+    Example:
       insugen recipes robust > mine.yaml
       insugen recipes mine.yaml --preview my-photos -o preview.html
     """
