@@ -196,7 +196,7 @@ def test_predict_writes_scores_that_evaluate_reads(model, outlined_scenes, out):
     )
     assert first == pytest.approx(second, abs=0.01) and min(first["AP50"], third["AP50"]) > 0.3
     # The file alone does not say which photos its model has seen.
-    assert direct.scope.photos == stored.scope.photos < bare.scope.photos == 60
+    assert len(direct.scope.photos) == len(stored.scope.photos) < len(bare.scope.photos) == 60
 
 
 def test_predict_takes_one_photo_and_tiles(model, outlined_scenes, out):

@@ -1,7 +1,5 @@
 """The command line. Commands import their jobs when they run, so that `--help` answers at once."""
 
-import atexit
-import gc
 import os
 from typing import Any
 

@@ -91,7 +91,7 @@ class _Cluster:
     def polygons(self) -> list[_Proposal]:
         shapes = list(self._seeds())
         hulls = _unlike([shape.convex_hull for shape in shapes])
-        found = self._judge(hulls)
+        found = self._proposals(hulls)
         if (
             found
             and max(proposal.explains.sum() for proposal in found) > 0.98 * len(self._rows) / self._width
@@ -100,13 +100,13 @@ class _Cluster:
             if best.support > 0.97:
                 return [best]  # the usual case: one convex polygon, alone
         # A string that others cut into cells is the hull of two or three of them.
-        pairs = self._judge(_distinct([_hull(*pair) for pair in combinations(hulls, 2)]))
+        pairs = self._proposals(_distinct([_hull(*pair) for pair in combinations(hulls, 2)]))
         larger = [_hull(pair.polygon, hull) for pair, hull in product(pairs[:12], hulls[:12])]
         concave = _unlike([shape for shape in shapes if shape.area < 0.97 * shape.convex_hull.area])
-        convex = [*found, *pairs, *self._judge(_distinct(larger))]
+        convex = [*found, *pairs, *self._proposals(_distinct(larger))]
         # Convex ones alone first: the outer edge of a whole tangle is a trap that the search cannot leave.
         readings = [_choose(convex)]
-        if others := self._judge(concave, concave=True):
+        if others := self._proposals(concave, concave=True):
             readings.append(_choose(convex + others))
         return max(readings, key=_worth)
 
@@ -131,9 +131,9 @@ class _Cluster:
                 )
                 yield from (shape for shape in shapes if shape.area > 4)
 
-    def _judge(self, polygons: list[Outline], concave: bool = False) -> list[_Proposal]:
-        judged = (self._proposal(polygon, concave) for polygon in polygons)
-        return sorted(filter(None, judged), key=lambda p: p.cost - p.explains.sum())[:_MOST_PROPOSALS]
+    def _proposals(self, polygons: list[Outline], concave: bool = False) -> list[_Proposal]:
+        scored = (self._proposal(polygon, concave) for polygon in polygons)
+        return sorted(filter(None, scored), key=lambda p: p.cost - p.explains.sum())[:_MOST_PROPOSALS]
 
     def _proposal(self, polygon: Outline, concave: bool) -> _Proposal | None:
         edge = self._edge_points(polygon)
