@@ -1,16 +1,19 @@
 import json
 import re
+import subprocess
+import sys
 
 import cv2
 import numpy as np
 import pytest
 import shapely
-from helpers import bar, labelled, painted, put, put_photo, voc
+from helpers import ROOT, bar, labelled, painted, put, put_photo, voc
 
 import insugen
 from insugen import geometry
 from insugen.outlines import outliner
-from insugen.outlines.fit import fit
+from insugen.outlines.fit import GRID, VIEW, fit
+from insugen.parallel import parallel_map
 from insugen.synthesis import Style, draw_scene, string_scene
 
 
@@ -36,7 +39,7 @@ def test_fit_does_not_depend_on_the_photos_size(zoom):
     assert overlap(found._replace(rectangle=found.rectangle / zoom), scene.instances[0]) > 0.8
 
 
-def test_a_bar_without_sheds_is_found_by_its_colour():
+def test_a_bar_without_sheds_is_found():
     corners = bar((200, 150), 300, 24, -30)
     pixels = np.where(painted((400, 300), corners), np.uint8([110, 40, 30]), np.uint8(190))
     found = fit(pixels, geometry.bounds(corners))
@@ -101,9 +104,41 @@ def test_outlines_are_recovered_only_when_needed(scenes, out, monkeypatch):
 
 
 @pytest.mark.parametrize("angle", [90, 82, -78, 5])
-def test_a_closeup_of_a_few_sheds_is_found_by_its_symmetry(angle):
+def test_a_closeup_of_a_few_sheds_is_found(angle):
     scene = string_scene(np.random.default_rng(4), (640, 640), Style(kinds=("post",)), angle=angle)
     string = scene.instances[0]
     found = fit(scene.pixels, string.box)
     assert abs((found.axis - angle + 90) % 180 - 90) <= 4
     assert overlap(found, string) > 0.85
+
+
+@pytest.mark.parametrize(
+    "style",
+    [Style(kinds=("glass",)), Style(kinds=("pin",)), Style(thermal=True)],
+    ids=["glass", "pin", "thermal"],
+)
+def test_fit_finds_strings_of_other_kinds(style):
+    # The network was trained on seeds from 0, at another size.
+    scenes = (string_scene(np.random.default_rng(2 * 10**6 + seed), (240, 240), style) for seed in range(20))
+    pairs = [(insugen.recover_outlines(s.pixels, [i.box])[0], i) for s in scenes for i in s.instances[:1]]
+    assert np.mean([geometry.iou(*shapely.polygons([a.rectangle, b.rectangle])) for a, b in pairs]) > 0.85
+    assert sum(found.outline is None for found, _ in pairs) <= 1
+
+
+def test_fit_gives_the_same_in_threads_and_forks(truths):
+    def rectangles(scene):
+        return [fit(scene.pixels, instance.box).rectangle.tolist() for instance in scene.instances]
+
+    scenes = list(truths.values())
+    alone = list(map(rectangles, scenes))  # with OpenCV's own threads, and before the fork
+    for threads in (False, True):
+        assert list(parallel_map(rectangles, scenes, jobs=2, threads=threads)) == alone
+
+
+def test_the_network_can_be_trained_again(tmp_path):
+    pytest.importorskip("onnx", reason="needs the extra train")
+    tiny = ["--scenes", "20", "--minutes", "0.03", "--batch", "1"]
+    subprocess.run([sys.executable, ROOT / "tools/train_fit.py", tmp_path / "fit.onnx", *tiny], check=True)
+    network = cv2.dnn.readNetFromONNX(str(tmp_path / "fit.onnx"))
+    network.setInput(np.zeros((1, 4, *VIEW[::-1]), np.float32))
+    assert network.forward().shape == (1, 3, *GRID[::-1])

@@ -1,24 +1,30 @@
-"""Recover a string's rectangle from its upright box and the photo, with no model."""
+"""Recover a string's rectangle from its upright box and the photo.
+
+A small network, which tools/train_fit.py trains on rendered strings, marks the rectangle in a view of the
+photo. It looks at the box first, and then closely along the rectangle that it found.
+"""
 
 import math
-from typing import NamedTuple
+import threading
+from importlib import resources
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 import shapely
 
 from insugen import geometry
-from insugen.geometry import Box, Points
+from insugen.geometry import Box, Matrix, Points
 from insugen.images import Pixels
-from insugen.outlines.band import find_band
-from insugen.outlines.closeup import closeup, is_closeup
-from insugen.outlines.edges import find_edges
-from insugen.outlines.view import View
 
-_SYMMETRIC = 0.15  # from which a close-up's axis is believed
+VIEW = (192, 64)  # the network's input, in pixels along and across
+GRID = (48, 32)  # its output, in cells
 _SMALLEST = 3  # pixels across a box, below which it shows no shape
-_SURE = 0.45  # sheds found with this confidence are not checked against the colours
-_PLAIN_CONFIDENCE = 0.6  # the most that colour alone can earn
+_CLOSE_LOOKS = 2  # at the most
+_SETTLED = 0.75  # the IoU of two looks from which no further one is taken
+_STOUT = 2.0  # the aspect ratio below which a shape does not show its axis
+
+_local = threading.local()  # a network holds its input, so each thread needs its own
 
 
 class Fit(NamedTuple):
@@ -27,84 +33,76 @@ class Fit(NamedTuple):
     confidence: float  # 0 to 1
 
 
+def view_sides(length: Any, width: Any, close: bool) -> tuple[Any, Any]:
+    """The length and the width of the view around a box or, if `close`, around a found rectangle.
+
+    They are numbers here, and tensors in training.
+    """
+    return 1.2 * length + 0.15 * width, (1.9 if close else 1.2) * width + 0.04 * length
+
+
 def fit(pixels: Pixels, box: Box) -> Fit:
-    if min(box[2] - box[0], box[3] - box[1]) < _SMALLEST:
-        return _failed(box)
-    view = View(pixels, box)
-    ribbed = _by_sheds(view, box)
-    return (
-        ribbed
-        if ribbed.confidence >= _SURE
-        else max(ribbed, _by_colour(view, box), key=lambda f: f.confidence)
-    )
+    width, height = box[2] - box[0], box[3] - box[1]
+    axis = 90.0 if height > width else 0.0
+    whole = Fit(geometry.rectangle_along(geometry.corners(box), axis), axis, 0.0)
+    found = _look(pixels, box, whole, close=False) if min(width, height) >= _SMALLEST else None
+    agreement = 0.0
+    for _ in range(_CLOSE_LOOKS):
+        if (rough := found) and agreement < _SETTLED and (found := _look(pixels, box, rough, close=True)):
+            agreement = geometry.iou(*shapely.polygons([rough.rectangle, found.rectangle]))
+    if not found or not geometry.clip(shapely.polygons(found.rectangle), box).area:
+        return whole
+    return found._replace(confidence=found.confidence * math.sqrt(agreement))
 
 
-def _failed(box: Box) -> Fit:
-    return Fit(geometry.corners(box), geometry.long_axis(geometry.corners(box)), 0.0)
+def _look(pixels: Pixels, box: Box, around: Fit, close: bool) -> Fit | None:
+    a, b, c, _ = around.rectangle
+    length, width = view_sides(math.dist(a, b), math.dist(b, c), close)
+    # From the view, as a unit square, to the photo.
+    matrix = geometry.rotation(around.axis, (0, 0)) * (length, width, 0)
+    matrix[:, 2] = (a + c) / 2 - matrix[:, :2] @ (0.5, 0.5)
+    if not hasattr(_local, "network"):
+        weights = resources.files(__package__).joinpath("fit.onnx").read_bytes()
+        _local.network = cv2.dnn.readNetFromONNX(np.frombuffer(weights, np.uint8))
+    _local.network.setInput(_view(pixels, box, matrix)[None])
+    cover, cos, sin = _local.network.forward()[0]
+    return _rectangle(cover, cos, sin, matrix / (*GRID, 1))
 
 
-def box_filled(points: Points, box: Box) -> float:
-    left, top, right, bottom = geometry.bounds(points)
-    return min(1.0, (right - left) * (bottom - top) / ((box[2] - box[0]) * (box[3] - box[1])))
+def _view(pixels: Pixels, box: Box, matrix: Matrix) -> np.ndarray:
+    """(4, 64, 192) float32 from 0 to 255: red, green and blue, and what lies in the box."""
+    fine = 2 * VIEW[0], 2 * VIEW[1]  # four samples a pixel
+    to_photo = geometry.in_pixel_indices(matrix / (*fine, 1))
+    colours = cv2.warpAffine(pixels, to_photo, fine, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
+    view = np.empty((4, *VIEW[::-1]), np.float32)
+    view[:3] = cv2.resize(colours, VIEW, interpolation=cv2.INTER_AREA).transpose(2, 0, 1)
+    corners = geometry.move_points(geometry.corners(box), cv2.invertAffineTransform(matrix / (*VIEW, 1)))
+    view[3] = geometry.rasterise(shapely.polygons(corners), VIEW)
+    return view
 
 
-def _by_sheds(view: View, box: Box) -> Fit:
-    band = find_band(view)
-    start, end = view.stretch(band.axis, (band.near + band.far) / 2)
-    if band.strength <= 0 or end - start < 32:
-        return _failed(box)
-    if is_closeup(view, band):
-        corners, axis, symmetry = closeup(view, band)
-        if symmetry > _SYMMETRIC:
-            points = shapely.get_coordinates(
-                geometry.clip(shapely.polygons(view.in_photo(corners, axis)), box)
-            )
-            axis = geometry.direction(*geometry.unit(axis))
-            return Fit(geometry.rectangle_along(points, axis), axis, symmetry**0.5)
-    edges = find_edges(view, band)
-    polygon = view.in_photo(edges.points, band.axis)
-    inside = geometry.clip(shapely.polygons(polygon), box)
-    if inside.is_empty:
-        return _failed(box)
-    axis = geometry.long_axis(polygon)
-    if abs(geometry.direction(*geometry.unit(axis - band.axis))) > 20:
-        axis = geometry.direction(*geometry.unit(band.axis))  # a stub's long side is not its axis
-    points = shapely.get_coordinates(inside)
-    rectangle = geometry.rectangle_along(points, axis)
-
-    # Trust a strong pattern that holds along the whole string, on which both steps and the box agree.
-    evidence = band.strength + np.sort(edges.contrasts)[:3].mean()
-    evidence = max(
-        0.0, min(evidence, 4 * edges.contrasts.mean())
-    )  # a texture that goes on beside it is ground
-    first_guess = view.in_photo(geometry.corners((start, band.near, end, band.far)), band.axis)
-    agreement = geometry.iou(shapely.polygons(first_guess), shapely.polygons(rectangle))
-    return Fit(
-        rectangle, axis, (1 - math.exp(-evidence / 0.3)) * math.sqrt(agreement * box_filled(points, box))
-    )
-
-
-def _by_colour(view: View, box: Box) -> Fit:
-    """For a string that shows no sheds: the largest patch of colours that are rare around the box."""
-    in_view = geometry.move_box(box, cv2.invertAffineTransform(view.to_photo))
-    left, top, right, bottom = (max(0, round(side)) for side in in_view)
-    within = view.colour[top:bottom, left:right]
-    if not within.size:
-        return _failed(box)
-    inside, everywhere = (
-        cv2.calcHist([part], [0, 1, 2], None, [16] * 3, [0, 256] * 3) for part in (within, view.colour)
-    )
-    around = everywhere - inside
-    # One is added, or in a noisy picture every colour that the thin margin happens to lack would be rare.
-    rare = (inside / inside.sum() > 5 * (around + 1) / max(around.sum(), 1)).view(np.uint8)
-    coarse = within.astype(np.uint8) >> 4
-    mask = cv2.medianBlur(rare[coarse[..., 0], coarse[..., 1], coarse[..., 2]], 5)
-    contours, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    patch = max(contours, key=cv2.contourArea, default=None)
-    if patch is None or not around.any() or cv2.contourArea(patch) < 9:
-        return _failed(box)
-    points = geometry.move_points(patch[:, 0] + (left + 0.5, top + 0.5), view.to_photo)
-    axis = geometry.long_axis(points)
-    rectangle = geometry.rectangle_along(points, axis)
-    solid = cv2.contourArea(points.astype(np.float32)) / math.prod(geometry.sides(rectangle))
-    return Fit(rectangle, axis, _PLAIN_CONFIDENCE * (solid * box_filled(points, box)) ** 2)
+def _rectangle(cover: np.ndarray, cos: np.ndarray, sin: np.ndarray, matrix: Matrix) -> Fit | None:
+    """The rectangle with the moments of the largest marked patch. `matrix` takes cells to the photo."""
+    count, patches, statistics, _ = cv2.connectedComponentsWithStats((cover > 0.3).view(np.uint8))
+    if count < 2:
+        return None
+    patch = (patches == 1 + statistics[1:, cv2.CC_STAT_AREA].argmax()).view(np.uint8)
+    weights = cover * cv2.dilate(patch, np.ones((3, 3), np.uint8))
+    moments, linear = cv2.moments(weights), matrix[:, :2]
+    mass = moments["m00"]
+    centre = geometry.move_points(np.array([moments["m10"], moments["m01"]]) / mass + 0.5, matrix)
+    spread = np.array([[moments["mu20"], moments["mu11"]], [moments["mu11"], moments["mu02"]]]) / mass
+    spread = linear @ spread @ linear.T
+    (least, most), directions = np.linalg.eigh(spread)
+    along = directions[:, 1]
+    if most < _STOUT**2 * least:
+        turn = math.atan2(np.vdot(weights, sin), np.vdot(weights, cos)) / 2
+        along = linear @ (math.cos(turn), math.sin(turn))
+    axis = geometry.direction(*along)
+    along = np.array(geometry.unit(axis))
+    length = max(math.sqrt(12 * along @ spread @ along), 1)
+    # By the area, since a doubtful edge would widen the spread.
+    width = mass * abs(np.linalg.det(linear)) / length
+    corners = geometry.corners((-length / 2, -width / 2, length / 2, width / 2))
+    rectangle = geometry.move_points(corners, geometry.rotation(axis, (0, 0))) + centre
+    return Fit(rectangle.round(3), round(axis, 4), float(np.vdot(weights, weights) / cover.sum()) ** 2)

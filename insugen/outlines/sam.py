@@ -21,13 +21,13 @@ from insugen.errors import Fault, require_extra
 from insugen.files import write_atomically
 from insugen.geometry import Box, Points
 from insugen.outlines.contour import contour
-from insugen.outlines.fit import Fit, box_filled, fit
+from insugen.outlines.fit import Fit, fit
 from insugen.outlines.recovery import LEAST_CONFIDENCE, awaits_outline, with_fit
 
 if TYPE_CHECKING:
     from insugen.outlines.segmenter import RawMask, Segmenter
 
-_CACHE_VERSION = 2  # raise it when prompts or cleaning change
+_CACHE_VERSION = 3  # raise it when `fit`, prompts or cleaning change
 _SURE = 0.5  # from this confidence, `fit` bounds the mask, and wins a plain disagreement
 _BAND = 0.2  # how far the mask may reach past that fit, as a share of its width
 _AGREEMENT = 0.55  # the IoU of the two rectangles below which they plainly disagree
@@ -93,11 +93,11 @@ def _prompts(box: Box, fitted: Fit) -> list[tuple[Box, Points]]:
 
 def best_outline(instance: Instance, fitted: Fit, masks: Sequence[RawMask]) -> Instance:
     """The most confident of the masks' contours, or what `fit` found if none of them holds."""
-    contours = filter(None, (_judged(instance, fitted, mask) for mask in masks))
+    contours = filter(None, (_checked(instance, fitted, mask) for mask in masks))
     return max(contours, key=lambda found: found.confidence or 0, default=None) or with_fit(instance, fitted)
 
 
-def _judged(instance: Instance, fitted: Fit, mask: RawMask) -> Instance | None:
+def _checked(instance: Instance, fitted: Fit, mask: RawMask) -> Instance | None:
     rectangle, sure = shapely.polygons(fitted.rectangle), fitted.confidence >= _SURE
     band = rectangle.buffer(_BAND * geometry.sides(fitted.rectangle)[1], join_style="mitre") if sure else None
     outline = geometry.clip(contour(mask.logits, mask.to_photo, instance.box, band), instance.box)
@@ -108,7 +108,7 @@ def _judged(instance: Instance, fitted: Fit, mask: RawMask) -> Instance | None:
     agreement, solid = geometry.iou(own, rectangle), outline.area / own.area
     if sure and (agreement < _AGREEMENT or solid < _SOLID):
         return None
-    filled = box_filled(shapely.get_coordinates(outline), instance.box)
+    filled = outline.envelope.area / geometry.box_outline(instance.box).area
     confidence = min(mask.score, 1) * filled * math.sqrt(solid * (agreement if sure else max(agreement, 0.4)))
     return replace(found, confidence=round(confidence, 3)) if confidence >= LEAST_CONFIDENCE else None
 
@@ -123,7 +123,7 @@ def _recall(file: Path, boxed: Sequence[Instance]) -> list[Instance] | None:
                 boxed, msgspec.json.decode(file.read_bytes()), strict=True
             )
         ]
-    except OSError, ValueError, TypeError, shapely.errors.ShapelyError:
+    except (OSError, ValueError, TypeError, msgspec.DecodeError, shapely.errors.ShapelyError):
         return None
 
 
