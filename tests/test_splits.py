@@ -186,7 +186,7 @@ def planted(scenes, truths, src):
     for scene, (kind, change) in zip(truths.values(), COPIES.items(), strict=False):
         (
             put_photo(src / f"test/{kind}.jpg", change(scene.pixels), quality=40),
-            put(src / f"test/{kind}.xml", ""),
+            put(src / f"test/{kind}.xml", voc(size=(0, 0))),
         )
     return src
 

@@ -22,6 +22,8 @@ GRID = (48, 32)  # its output, in cells
 _SMALLEST = 3  # pixels across a box, below which it shows no shape
 _CLOSE_LOOKS = 2  # at the most
 _SETTLED = 0.75  # the IoU of two looks from which no further one is taken
+_ON_REAL_STRINGS = ((0.99,), (1.03,))  # real sheds have fainter rims than rendered ones: length, width
+_CLEAR = 0.4  # the correlation of neighbouring pixels, from which grain does not matter
 _STOUT = 2.0  # the aspect ratio below which a shape does not show its axis
 
 _local = threading.local()  # a network holds its input, so each thread needs its own
@@ -52,7 +54,24 @@ def fit(pixels: Pixels, box: Box) -> Fit:
             agreement = geometry.iou(*shapely.polygons([rough.rectangle, found.rectangle]))
     if not found or not geometry.clip(shapely.polygons(found.rectangle), box).area:
         return whole
-    return found._replace(confidence=found.confidence * math.sqrt(agreement))
+    a, b, c, _ = found.rectangle
+    sides = np.array([b - a, c - b]) * _ON_REAL_STRINGS
+    rectangle = (a + c) / 2 + geometry.corners((-0.5, -0.5, 0.5, 0.5)) @ sides
+    return Fit(rectangle.round(3), found.axis, found.confidence * math.sqrt(agreement) * _signal(pixels, box))
+
+
+def _signal(pixels: Pixels, box: Box) -> float:
+    """1, or less where the box holds mostly grain, as at night. The network finds shapes in that too."""
+    left, top, right, bottom = (max(0, round(side)) for side in box)
+    crop, step = pixels[top:bottom, left:right], 1 + min(right - left, bottom - top) // 32
+    here, *neighbours = (
+        part[::step, ::step].astype(np.float32) for part in (crop[1:, 1:], crop[:-1, 1:], crop[1:, :-1])
+    )
+    if not here.size:
+        return 0.0
+    grain = min(float(np.mean((here - other) ** 2)) for other in neighbours) / 2
+    correlation = 1 - grain / (float(here.var(axis=(0, 1)).mean()) + 1e-6)
+    return min(1.0, max(0.0, correlation / _CLEAR))
 
 
 def _look(pixels: Pixels, box: Box, around: Fit, close: bool) -> Fit | None:
