@@ -97,6 +97,7 @@ def test_every_block_runs(page, readers_folder, tmp_path, monkeypatch, request):
         if name == "synthesize" or find_spec("timm"):
             monkeypatch.setitem(vars(insugen), name, partial(shrunk, getattr(insugen, name), tiny))
     monkeypatch.setattr("insugen.review.server.Server.serve", lambda *_: None)  # as if Ctrl-C came at once
+    monkeypatch.setattr("insugen.outlines.sam.Sam.outlined", lambda _, photos, __: photos)  # see test_sam.py
     monkeypatch.setattr("webbrowser.open", lambda address: None)
     names = {"__name__": "__main__"}
     for language, text in blocks(page):

@@ -120,3 +120,18 @@ def test_strokes_that_others_drew_come_back(name, damage):
 def test_magenta_that_the_photo_has_itself_is_no_stroke():
     photo = cv2.rectangle(texture(), (20, 20), (70, 50), MAGENTA, 2)
     assert read_polygons(strokes(photo, photo)) == []
+
+
+@pytest.mark.parametrize(("grain", "share"), [(1, 0.03), (1, 0.5), (2, 0.1), (3, 0.45)])
+def test_speckle_holds_no_polygon(grain, share):
+    noise = np.random.default_rng(0).random((256 // grain,) * 2) < share
+    assert read_polygons(np.kron(noise, np.ones((grain, grain))).astype(np.uint8)) == []
+
+
+def test_a_stroke_among_specks_is_read():
+    mask = (np.random.default_rng(0).random((256, 256)) < 0.02).astype(np.uint8)
+    corners = bar((128, 128), 180, 30, 25)
+    cv2.polylines(mask, [corners.round().astype(np.int32)], True, 1, 2)
+    [(found, _)] = read_polygons(mask)
+    truth = shapely.Polygon(corners + 0.5)
+    assert found.intersection(truth).area > 0.9 * found.union(truth).area

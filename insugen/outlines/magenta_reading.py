@@ -23,6 +23,8 @@ _NEAR = 1.5  # pixels from a stroke, within which an edge counts as drawn
 _MOST_SEEDS = 48  # bounds the search in a tangle of strokes
 _MOST_PROPOSALS = 300
 _SAME_SEED = 0.88  # IoU
+_SPECK, _SHORT_EDGE = 16, 24  # pixels across, and around
+_MANY_PIECES = 60
 # Costs, in pixels of stroke left unexplained.
 _PER_POLYGON = 14
 _PER_EDGE_PIXEL = 0.3  # so that no stroke is used twice without need
@@ -45,7 +47,7 @@ def _tint(pixels: Pixels) -> np.ndarray:
 
 def read_polygons(mask: np.ndarray) -> list[tuple[Outline, float]]:
     """Each polygon in a mask of strokes, with the share of its edge that is drawn."""
-    reach = _GAPS[-1] + 2
+    mask, reach = _without_specks(mask), _GAPS[-1] + 2
     count, clusters, stats, _ = cv2.connectedComponentsWithStats(_thickened(mask, reach))
     frame = geometry.frame((mask.shape[1], mask.shape[0]))
     found = []
@@ -53,7 +55,7 @@ def read_polygons(mask: np.ndarray) -> list[tuple[Outline, float]]:
         left, top, width, height = stats[label, :4].tolist()
         window = np.s_[top : top + height, left : left + width]
         own = mask[window] & (clusters[window] == label)
-        if cv2.countNonZero(own) > _PER_POLYGON:
+        if cv2.countNonZero(own) > _PER_POLYGON and not _is_ragged(own):
             offset = geometry.shift(left, top)
             cluster = _Cluster(own, geometry.move_box(frame, geometry.shift(-left, -top)))
             found += [
@@ -64,6 +66,19 @@ def read_polygons(mask: np.ndarray) -> list[tuple[Outline, float]]:
                 for proposal in cluster.polygons()
             ]
     return [(outline, round(support, 3)) for outline, support in found if outline.area > 4]
+
+
+def _without_specks(mask: np.ndarray) -> np.ndarray:
+    """A weak generator sprinkles magenta, and thickened specks would enclose polygons anywhere."""
+    _, pieces, stats, _ = cv2.connectedComponentsWithStats(mask)
+    long = stats[:, [cv2.CC_STAT_WIDTH, cv2.CC_STAT_HEIGHT]].max(axis=1) > _SPECK
+    return mask & long[pieces] if np.count_nonzero(~long) > _MANY_PIECES else mask
+
+
+def _is_ragged(mask: np.ndarray) -> bool:
+    """Strokes have few and long edges, even where they cross. Blotches have many short ones."""
+    edges = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
+    return len(edges) > _MANY_PIECES and np.median([len(edge) for edge in edges]) < _SHORT_EDGE
 
 
 def _thickened(mask: np.ndarray, radius: int) -> np.ndarray:
