@@ -18,11 +18,11 @@ from insugen.cli import options
     default=False,
 )
 @click.option("--init", metavar="MODEL", help="Go on from this model, with the same or other classes.")
-@click.option("--size", type=int, help="A picture's longer side, in pixels. [default: 640; faster-rcnn 448]")
-@options.recipe("Or none. [default: robust, unless SRC is augmented already]")
+@click.option("--size", type=int, help="A picture's longer side, in pixels. [default: from the labels]")
+@options.recipe("Or none. [default: expand for insulators, else robust; none if SRC is augmented]")
 @click.option(
     "--second-look/--no-second-look",
-    default=False,
+    default=True,
     help="Also train a network that looks closely at each string.",
 )
 @options.network

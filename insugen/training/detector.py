@@ -53,7 +53,7 @@ def train_detector(
     learning_rate: float | None = None,
     backbone: str | Path | None = None,
     pretrained: bool = True,
-    second_look: bool = False,
+    second_look: bool = True,
     images: str | Path | None = None,
     from_format: str | None = None,
     unlabelled: str | None = None,
@@ -78,6 +78,7 @@ def train_detector(
     """Train until `epochs` or `minutes` run out; with neither, for 300 epochs or 30 minutes.
 
     `model` is "oriented", the default, or "faster-rcnn". `init` is an earlier model to go on from.
+    `second_look` also trains a network that looks closely at each string, if the budget allows.
     """
     options, out = Options.among(locals()), absolute(out)
     check_budget(epochs, minutes, batch, learning_rate)

@@ -23,6 +23,7 @@ _LIKELY, _MOST_UNLIKELY = 0.3, 16  # only so many strings under this score are w
 _FRAGMENT = 0.6  # a string with this share of it inside a surer one is a piece of that
 _SAME_DEFECT = 0.3  # IoU
 _LEAST_SCORE = 0.02
+_TIGHTER = 0.96  # the rectangle around a band gains all of its sag and its errors
 
 
 class Sighting(NamedTuple):
@@ -62,7 +63,9 @@ class SecondLook:
         columns, cells = self.network(strip.cut(pixels).transpose(2, 0, 1)[None])
         start, _, end, _ = geometry.bounds(geometry.move_points(rectangle, strip.matrix))
         band, score = strips.read_string(columns[0], self.config.height, start, end)
-        outline = geometry.clip(shapely.polygons(strip.to_photo(band.ring)), geometry.frame(size))
+        outline = geometry.clip(
+            shapely.polygons(strip.to_photo(band.narrowed(_TIGHTER).ring)), geometry.frame(size)
+        )
         second, settled = replace(string, score=score), True
         if score >= _BELIEVED and outline.area > 1:
             axis = geometry.direction(*np.diff(strip.to_photo(band.ends), axis=0)[0])

@@ -95,6 +95,10 @@ class Band(NamedTuple):
         along, half = start + knots * (end - start), width.clip(1) / 2
         return Band(np.column_stack([along, middle - half]), np.column_stack([along, middle + half]))
 
+    def narrowed(self, share: float) -> Band:
+        inward = (self.lower - self.upper) * (1 - share) / 2
+        return Band(self.upper + inward, self.lower - inward)
+
     @property
     def ring(self) -> Points:
         return np.vstack([self.upper, self.lower[::-1]])
