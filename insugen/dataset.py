@@ -106,7 +106,7 @@ class Instance:
             if self.origin in ("label", "fit", "sam"):
                 object.__setattr__(self, "origin", "box")
             return
-        if not isinstance(self.outline, Outline):
+        if not isinstance(self.outline, shapely.Polygon | shapely.MultiPolygon):
             object.__setattr__(self, "outline", geometry.from_points(self.outline))
         if self.origin == "box":
             object.__setattr__(self, "origin", "label")

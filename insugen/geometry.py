@@ -18,7 +18,7 @@ type Box = tuple[float, float, float, float]  # left, top, right, bottom
 type Size = tuple[int, int]  # width, height
 type Points = np.ndarray  # (n, 2) float64
 type Matrix = np.ndarray  # (2, 3) float64
-Outline = shapely.Polygon | shapely.MultiPolygon  # no `type` statement, so that isinstance takes it
+type Outline = shapely.Polygon | shapely.MultiPolygon
 
 EPSILON = 1e-6
 SUBPIXEL_BITS = 4
@@ -135,7 +135,7 @@ def ellipse_outline(box: Box) -> Outline:
 
 def areas_of(shape: shapely.Geometry) -> Outline:
     """The shape without the stray lines and points that clipping and repair leave."""
-    if isinstance(shape, Outline):
+    if isinstance(shape, shapely.Polygon | shapely.MultiPolygon):
         return shape
     return shapely.MultiPolygon([part for part in shapely.get_parts(shapely.get_parts(shape)) if part.area])
 

@@ -100,11 +100,11 @@ def _size(size: Size | str) -> Size:
 def _training_photos(source: str | Path | Dataset, out: Path) -> Dataset:
     """Labels are not needed. Where there are some, they tell of splits and of strings to cover."""
     if not isinstance(source, Dataset):
-        check_apart(out, [absolute(source)])
+        check_apart(out, [folder := absolute(source)])
         try:
-            source = scan(source, unlabelled="background")
+            source = scan(folder, unlabelled="background")
         except DataError:
-            source = load_photos(source)
+            source = load_photos(folder)
     photos = tuple(photo for photo in source.photos if photo.split in (None, "train"))
     if not photos:
         raise DataError(

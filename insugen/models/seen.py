@@ -56,7 +56,7 @@ def seen_photos(folder: Path, dataset: Dataset, jobs: int | None = None) -> dict
         imprint = similarity.imprint(found.signature)
         return similarity.is_copy(imprint, imprints) or similarity.is_copy(imprint.T, imprints)  # or turned
 
-    seen = {}
+    seen: dict[str, str] = {}
     for members in duplicate_groups(photos, prints, jobs).members():
         if known := [photos[index] for index in members if is_known(index)]:
             original = min(known, key=lambda photo: photo.split not in (None, "train"))

@@ -95,7 +95,7 @@ def to_onnx(module: nn.Module, example: np.ndarray) -> bytes:
         torch.onnx.export(
             copy,
             (pictures,),
-            file,  # type: ignore[arg-type]
+            file,
             input_names=["pictures"],
             output_names=list(copy.outputs),
             dynamic_axes=axes,

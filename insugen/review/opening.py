@@ -1,6 +1,5 @@
 """From SRC and OUT to a review that is ready to be served."""
 
-import gc
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -14,6 +13,7 @@ from insugen.errors import InsugenError, Problem, UsageError
 from insugen.files import absolute, printable
 from insugen.manifest import MANIFEST_FILE
 from insugen.options import Options
+from insugen.parallel import rare_collections
 from insugen.review.background import Copy, Saver, Task
 from insugen.review.folder import ReviewFolder, locked
 from insugen.review.reading import ELSEWHERE, read_output
@@ -56,7 +56,7 @@ def open_review(
 ) -> Iterator[Review]:
     """Holds the folder for as long as the review lasts. At its end the label files hold every decision."""
     with ExitStack() as stack:
-        with _without_garbage_collection():
+        with rare_collections():
             review = _open(absolute(source), absolute(out or source), options, format, stack)
         if model is not None:
             _start_model(review, model, options.device, stack)
@@ -65,17 +65,6 @@ def open_review(
         yield review
     if failure := (review.copy and review.copy.task.failure) or review.saver.task.failure:
         raise InsugenError(failure)
-
-
-@contextmanager
-def _without_garbage_collection() -> Iterator[None]:
-    """Reading makes a million objects and no cycles, and would spend a third of its time on collections."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def _open(source: Path, out: Path, options: Options, format: str | None, stack: ExitStack) -> Review:
@@ -89,7 +78,7 @@ def _open(source: Path, out: Path, options: Options, format: str | None, stack: 
     problems = copy.dataset.problems if copy else ()
     if copy and ((out / MANIFEST_FILE).exists() or read_decisions(out).written):
         _add_new_photos(copy, out, options)
-        copy, problems = None, (*problems, *copy.left_out)
+        problems, copy = (*problems, *copy.left_out), None
     if copy:
         folder = ReviewFolder(out, copy.dataset, copy.layout.format)
     else:

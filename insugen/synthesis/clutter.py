@@ -127,7 +127,8 @@ def _facade(canvas: Canvas, place: Points, radius: float, random: Generator) -> 
     columns, rows = int(random.integers(4, 16)), int(random.integers(2, 6))
     wall, pane = (random.uniform(low, low + 130) + random.normal(0, 12, 3) for low in (100, 20))
     canvas.fill(geometry.corners((-0.5, -0.5, columns, rows)) @ basis + place, wall)
-    patch = geometry.corners((0, 0, *random.uniform(0.35, 0.85, 2)))
+    width, height = random.uniform(0.35, 0.85, 2)
+    patch = geometry.corners((0, 0, width, height))
     for cell in np.ndindex(columns, rows):
         canvas.fill((patch + cell) @ basis + place, pane * random.uniform(0.75, 1.25))
 

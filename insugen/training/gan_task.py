@@ -19,7 +19,7 @@ from insugen.models.gan.networks import Discriminators, InsulatorGan, signed
 from insugen.models.torch_runtime import as_network
 from insugen.operators.sample import Sample
 from insugen.outlines.magenta import MAGENTA, draw
-from insugen.report.parts import tile_of
+from insugen.report.parts import Tile, tile_of
 from insugen.scoring.metrics import Case, match
 from insugen.training import optimizers, ranks
 from insugen.training.photos import TrainingPhoto, at_most
@@ -129,7 +129,7 @@ class GanTask(Task):
         return _cross_entropy(on_real, is_real=True) + _cross_entropy(on_fake, is_real=False)
 
     def validate(self) -> Validation:
-        cases, pictures, label, network = [], [], self.config.label, as_network(self.model)
+        cases, pictures, label, network = [], list[Tile](), self.config.label, as_network(self.model)
         for photo in self._validation or self.stream.photos[:_SHOWN]:
             sample = photo.sample()
             generated = generate(network, self.config, sample.picture.pixels, square=True)

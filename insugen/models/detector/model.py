@@ -39,8 +39,8 @@ class Detector(Model):
         tile = self._tile_for(max(picture.size) / zoom)
         tile = tile and tile * zoom
         coarse = Picture.of(picture.coarse(network_zoom(picture.size, self.config.size, tile)))
-        tile = tile and round(tile * coarse.size[0] / picture.size[0])
-        found = rescaled(tiling.find(self._detect, coarse.pixels, tile), coarse.size, picture.size)
+        side = round(tile * coarse.size[0] / picture.size[0]) if tile else None
+        found = rescaled(tiling.find(self._detect, coarse.pixels, side), coarse.size, picture.size)
         if self.second_look and found:
             found = self.second_look(picture.pixels, found)
         return [self._calibrated(instance) for instance in found]

@@ -36,7 +36,7 @@ class StripNetwork(nn.Module):
         self.context = conv_block(_COLUMN_WIDTH, _WIDTH, 1)
         self.mixer = conv_block(_WIDTH, _WIDTH)
         self.column_head = _head(_COLUMN_WIDTH, [0, -0.5, 0.5])
-        self.cell_head = _head(_WIDTH, [0] * strips.VOTE_CHANNELS + [-5] * len(config.defects))
+        self.cell_head = _head(_WIDTH, [0.0] * strips.VOTE_CHANNELS + [-5.0] * len(config.defects))
 
     def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
         """Columns of shape (n, channels, length / 8), and cells of (n, channels, height / 8, length / 8)."""
