@@ -46,6 +46,12 @@ def test_a_bar_without_sheds_is_found():
     assert geometry.iou(shapely.Polygon(found.rectangle), shapely.Polygon(corners)) > 0.85
 
 
+def test_a_plain_string_that_fills_its_box_is_found():
+    grain = np.random.default_rng(0).integers(0, 8, (120, 160, 3), np.uint8)
+    pixels = np.where(painted((160, 120), bar((80, 60), 80, 12, 0)), 20, 180).astype(np.uint8) + grain
+    assert fit(pixels, (40, 54, 120, 66)).confidence > 0.5
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_any_box_on_noise_gives_a_finite_answer_of_low_confidence(seed):
     random = np.random.default_rng(seed)

@@ -62,7 +62,10 @@ def fit(pixels: Pixels, box: Box) -> Fit:
 
 def _signal(pixels: Pixels, box: Box) -> float:
     """1, or less where the box holds mostly grain, as at night. The network finds shapes in that too."""
-    left, top, right, bottom = (max(0, round(side)) for side in box)
+    margin = 0.25 * min(box[2] - box[0], box[3] - box[1]) + 2  # a plain string may fill its box
+    left, top, right, bottom = (
+        max(0, round(side)) for side in np.add(box, (-margin, -margin, margin, margin))
+    )
     crop, step = pixels[top:bottom, left:right], 1 + min(right - left, bottom - top) // 32
     here, *neighbours = (
         part[::step, ::step].astype(np.float32) for part in (crop[1:, 1:], crop[:-1, 1:], crop[1:, :-1])
