@@ -97,6 +97,7 @@ def train_into(
     command = "train-gan" if isinstance(task, GanTask) else "train-detector"
     run = data.run(command, asdict(task.config) | settings | {"steps": steps})
     run.seed, task.title = task.seed, out.name
+    task.onnx_example = None  # exporting takes seconds for each model, and a study has torch at hand
     with open_writer(out, run, overwrite=True) as writer:
         assert writer
         writer.begin(task.config, data.seen(task.stream.photos), [])

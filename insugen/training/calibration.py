@@ -13,7 +13,7 @@ from insugen.scoring.metrics import DEFAULT_THRESHOLD, Case, Matches, match
 from insugen.training.data import TrainingData
 from insugen.training.photos import TrainingPhoto
 
-_SYNTHETIC_PICTURES, _SYNTHETIC_DRAWS = 60, 600  # at the most
+_SYNTHETIC_PICTURES, _DRAWS_A_PHOTO, _DRAWS = 60, 30, 600  # at the most
 _PRIOR = 1.0  # the pull towards unchanged scores, which decides where there are few predictions
 _LEAST_SLOPE = 0.25
 _LEAST_THRESHOLD = 0.25
@@ -52,7 +52,7 @@ def _synthetic_cases(
     if not validation or not data.recipe.synthetic:
         return
     made = 0
-    for number in range(_SYNTHETIC_DRAWS):
+    for number in range(min(_DRAWS, _DRAWS_A_PHOTO * len(validation))):
         own = validation[number % len(validation)]
         sample = data.recipe.for_epoch(own.sample(), "train", data.options.seed, own.photo.source, number)
         if any(instance.label in classes for instance in sample.instances):
