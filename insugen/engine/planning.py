@@ -111,7 +111,9 @@ def plan(
     ]
     assigned, notes = assign(photos, shares, options.seed)
     if earlier and shares.divides:
-        assigned = _as_earlier(photos, assigned, shares, earlier)
+        drawn, assigned = assigned, _as_earlier(photos, assigned, shares, earlier)
+        if any(a.split != b.split for a, b in zip(drawn, assigned, strict=True)):
+            notes = ["Photos keep the sides that the earlier run gave them."]
     return Planned(
         replace(dataset, photos=tuple(assigned), problems=(*dataset.problems, *leaks(assigned, groups))),
         {photo.source: found.digest for photo, found in zip(photos, prints, strict=True)},
