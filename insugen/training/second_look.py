@@ -108,8 +108,8 @@ def train_second_look(
     config = first.config.second_look
     assert config
     task = StripTask(config, settings, first.model.encoder, first.seed)
-    if earlier:
-        _go_on_from(earlier, task, config)
+    # A network that has served the earlier model does not have to prove itself anew.
+    inherited = _TRUSTED_STEPS if earlier and _go_on_from(earlier, task, config) else 0
     if not ranks.from_leader(writer and writer.completed(task)):
         training = [own.photo for own in at_most(of_split(photos, "train"), _MOST_PHOTOS)]
         find, style = partial(detect, as_network(first.model), first.config), _style(data)
@@ -122,7 +122,7 @@ def train_second_look(
         with model_for_threads(writer.path, device=data.options.device) as model:
             assert isinstance(model, Detector)
             weights = helpful_weights(
-                model, SecondLook(config, as_network(task.model)), validation, state.steps
+                model, SecondLook(config, as_network(task.model)), validation, inherited + state.steps
             )
         if left := [name for name in (*config.strings, *config.defects) if name not in weights]:
             data.note(f"The second look has not proved better for {', '.join(left)}, and is not used there.")
@@ -131,11 +131,11 @@ def train_second_look(
         )
 
 
-def _go_on_from(earlier: EarlierModel, task: StripTask, config: SecondLookConfig) -> None:
-    """Every layer that has the same shape, but for the logits of other classes."""
+def _go_on_from(earlier: EarlierModel, task: StripTask, config: SecondLookConfig) -> bool:
+    """Copies every layer of the same shape, but for other classes' logits. False if there is no network."""
     old = earlier.description.config.second_look
     if not old or not old.weights:
-        return
+        return False
     network = type(task.model)(earlier.description.config.architecture, old)
     load_weights(network, earlier.folder / f"{SECOND_LOOK}.safetensors")
     known, rows = network.state_dict(), {row: row for row in range(strips.VOTE_CHANNELS)}
@@ -150,6 +150,7 @@ def _go_on_from(earlier: EarlierModel, task: StripTask, config: SecondLookConfig
             weights[list(rows)] = known[name][list(rows.values())].to(weights.device)
         elif weights.shape == known[name].shape:
             weights.copy_(known[name])
+    return True
 
 
 def helpful_weights(
