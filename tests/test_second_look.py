@@ -180,7 +180,10 @@ def test_it_is_used_only_where_validation_shows_no_harm(tmp_path):
 
 def test_it_is_trained_stored_run_and_gone_on_from(photos, tmp_path, monkeypatch):
     monkeypatch.setattr(training, "_LEAST_STEPS", 1)
-    monkeypatch.setattr(training, "helpful_weights", lambda *given: CONFIG.weights)
+    credited = []  # the steps with which each network is weighed
+    monkeypatch.setattr(
+        training, "helpful_weights", lambda *given: credited.append(given[-1]) or CONFIG.weights
+    )
     monkeypatch.setattr(strip_patches, "_MOST_SEARCHES", 3)
     options = {"epochs": 1, "size": 96, "batch": 3, "recipe": "none", "second_look": True, "jobs": 1}
     out = insugen.train_detector(photos, tmp_path / "a", pretrained=False, **options).out
@@ -196,6 +199,7 @@ def test_it_is_trained_stored_run_and_gone_on_from(photos, tmp_path, monkeypatch
     later = insugen.train_detector(
         photos, tmp_path / "b", init=out, learning_rate=1e-9, seed=1, **options
     ).out
+    assert credited[0] < training._TRUSTED_STEPS < credited[1]
     (out / "second-look.onnx").unlink()
     assert columns(out) == pytest.approx(by_onnx, abs=1e-3)
     heads = [
