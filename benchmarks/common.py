@@ -55,11 +55,10 @@ def cplid_with_reference(data):
 def glass_strings(data, half):
     """Difficult strings count too. The development frames are those that the renderer was designed on."""
     reference = json.loads((data / "glass-rectangles.json").read_text())
-    for photo in insugen.load(data / "glass").photos:
-        if (photo.path.stem[-2:] in ("33", "40", "42", "46", "51", "53")) == (half == "develop"):
-            known = {tuple(entry["box"]): entry["rectangle"] for entry in reference[photo.source]}
-            strings = tuple(i for i in photo.instances if i.label == "insulator" and known.get(i.box))
-            yield replace(photo, instances=strings), [shapely.Polygon(known[i.box]) for i in strings]
+    for photo in half_of(insugen.load(data / "glass").photos, half):
+        known = {tuple(entry["box"]): entry["rectangle"] for entry in reference[photo.source]}
+        strings = tuple(i for i in photo.instances if i.label == "insulator" and known.get(i.box))
+        yield replace(photo, instances=strings), [shapely.Polygon(known[i.box]) for i in strings]
 
 
 def idd_strings(data, half):

@@ -5,20 +5,12 @@ import inspect
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from random import Random
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar, dataclass_transform
 
 from insugen.errors import UsageError
 from insugen.operators.context import Context
 from insugen.operators.sample import Sample
 from insugen.operators.values import Accepted
-
-if TYPE_CHECKING:
-    from typing import dataclass_transform
-else:
-
-    def dataclass_transform(**_: Any) -> Callable[[type], type]:
-        return lambda cls: cls
-
 
 # The modules of this package that define steps. Each is imported only if the earlier ones lack a name.
 _BUILT_IN = ("builtin", "weather", "synthetic", "paste")

@@ -123,7 +123,7 @@ def _recall(file: Path, boxed: Sequence[Instance]) -> list[Instance] | None:
                 boxed, msgspec.json.decode(file.read_bytes()), strict=True
             )
         ]
-    except OSError, ValueError, TypeError, msgspec.DecodeError, shapely.errors.ShapelyError:
+    except OSError, ValueError, TypeError, shapely.errors.ShapelyError:
         return None
 
 
