@@ -14,7 +14,8 @@ import insugen
 from insugen.dataset import Photo
 from insugen.parallel import Cores
 from insugen.sources.copies import find_copies
-from insugen.sources.groups import Groups, duplicate_groups, fingerprints
+from insugen.sources.fingerprints import fingerprints
+from insugen.sources.groups import Groups, duplicate_groups
 
 
 def turned(pixels, random):

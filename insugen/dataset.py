@@ -168,6 +168,7 @@ class Photo:
     image_id: str | None = None  # in its COCO file
     predicted: bool = False  # whether `predict` labelled it, even if that found nothing
     stem: str | None = None  # of its outputs' names, where its own is taken
+    decodes: bool = field(default=False, repr=False, compare=False)  # whether this run has seen it do so
     # The next three are known for a picture in one of insugen's outputs.
     made_from: str | None = None  # the `source` of the photo that it was made from
     variant: str = "original"

@@ -9,15 +9,16 @@ from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import cv2
 import numpy as np
-import pi_heif
 import simplejpeg
+import stringzilla
 import xxhash
 from isal import isal_zlib
 from PIL import ExifTags, Image
+from PIL.ImageFile import ImageFile
 from PIL.TiffImagePlugin import IMAGELENGTH, IMAGEWIDTH, TiffImageFile
 
 from insugen import limits
@@ -37,7 +38,7 @@ UNREAD_SUFFIXES = frozenset(
 )
 JPEG_QUALITY = 95
 
-_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "AVIF", "HEIF")
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "AVIF", "INSUGEN-HEIF")
 _LOSSY = ("JPEG", "MPO", "AVIF", "HEIF")
 _UPRIGHT = {  # what each EXIF orientation asks for
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -48,15 +49,14 @@ _UPRIGHT = {  # what each EXIF orientation asks for
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_SLIGHT_SHRINK = 1.25  # below this factor, bilinear sampling is all but area averaging
 _REPLACE = "Replace the file with a good copy, or remove it."
 # libjpeg also warns of oddities that many cameras write and that leave the picture whole.
 _HARMLESS = re.compile(r"extraneous bytes before marker|Invalid SOS parameters|unknown JFIF revision")
-_MARKER = re.compile(rb"\xff[^\x00\xff\xd0-\xd8]")
+_IS_MARKER = np.isin(np.arange(256), [0, 0xFF, *range(0xD0, 0xD9)], invert=True)  # by the byte after an 0xFF
 _START_OF_SCAN = b"\xff\xda"
 _PNG_RGB, _PNG_FILTER_UP = 2, 2
 _JFIF, _ADOBE, _COMMENT, _END = 0xE0, 0xEE, 0xFE, 0xD9
-
-pi_heif.register_heif_opener()
 
 
 class Header(NamedTuple):
@@ -64,6 +64,15 @@ class Header(NamedTuple):
     orientation: int
     lossless: bool
     plain_jpeg: bool  # grey or RGB, so libjpeg alone shows it right
+
+
+def _open_heif(file: IO[bytes], name: str | bytes) -> ImageFile:
+    from pi_heif import HeifImageFile  # only now, since it takes a tenth of a command's start
+
+    return HeifImageFile(file, name)
+
+
+Image.register_open("INSUGEN-HEIF", _open_heif, lambda start: start[4:8] == b"ftyp")
 
 
 @contextmanager
@@ -137,7 +146,7 @@ def identity(data: bytes, header: Header, pixels: Pixels | None = None) -> str:
     """A hash of the picture alone: the same without the file's metadata, and in any lossless format."""
     if header.plain_jpeg:
         scan = bare_jpeg(data)
-        return xxhash.xxh3_128_hexdigest(scan[scan.find(_START_OF_SCAN) :])
+        return xxhash.xxh3_128_hexdigest(memoryview(scan)[scan.find(_START_OF_SCAN) :])
     return xxhash.xxh3_128_hexdigest(
         np.ascontiguousarray(decode(data, header) if pixels is None else pixels).data
     )
@@ -194,13 +203,16 @@ def _shown(image: Image.Image, orientation: int) -> Pixels:
 
 def bare_jpeg(data: bytes) -> bytes:
     """The first compressed picture in a JPEG, without EXIF, XMP, comments or further frames."""
-    kept, position = [data[:2]], 2
-    while marker := _MARKER.search(data, position):
-        start, code = marker.start(), data[marker.end() - 1]
+    kept, position, values = [data[:2]], 2, np.frombuffer(data, np.uint8)
+    starts = np.flatnonzero(values[:-1] == 0xFF)
+    for start in starts[_IS_MARKER[values[starts + 1]]].tolist():
+        if start < position:
+            continue
+        code = data[start + 1]
         kept.append(data[position:start])
         if code == _END:
-            return b"".join([*kept, marker.group()])
-        position = marker.end() + int.from_bytes(data[marker.end() : marker.end() + 2], "big")
+            return b"".join([*kept, data[start : start + 2]])
+        position = start + 2 + int.from_bytes(data[start + 2 : start + 4], "big")
         # The JFIF and Adobe segments say how to read the colours.
         if code in (_JFIF, _ADOBE) or not (_JFIF < code <= 0xEF or code == _COMMENT):
             kept.append(data[start:position])
@@ -251,4 +263,27 @@ def shrink(pixels: Pixels, longest: int) -> Pixels:
     height, width = pixels.shape[:2]
     factor = min(1.0, longest / max(width, height))
     size = max(1, round(width * factor)), max(1, round(height * factor))
+    return area_resized(pixels, size)
+
+
+def area_resized(pixels: Pixels, size: Size) -> Pixels:
+    """Area averaging: exact for whole factors, and otherwise to about 45 dB on photos.
+
+    OpenCV's own is fast only for a halving. So this halves, and takes one bilinear step to twice the size.
+    """
+    factors = pixels.shape[1] / size[0], pixels.shape[0] / size[1]
+    if max(factors) < _SLIGHT_SHRINK:
+        return cv2.resize(pixels, size)
+    if not all(factor.is_integer() for factor in factors):
+        double = 2 * size[0], 2 * size[1]
+        while (sides := pixels.shape[1::-1]) != double:
+            halved = [side // 2 if side >= 2 * end else side for side, end in zip(sides, double, strict=True)]
+            pixels = cv2.resize(pixels, double if tuple(halved) == sides else halved)
     return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+
+
+def looked_up(pixels: Pixels, table: np.ndarray) -> Pixels:
+    """Each value replaced by its entry in a uint8 table, three times as fast as by `cv2.LUT`."""
+    result = np.array(pixels, order="C")
+    stringzilla.translate(result.reshape(-1).data, table.tobytes(), inplace=True)
+    return result

@@ -16,7 +16,7 @@ from concurrent.futures import (
     ThreadPoolExecutor,
     wait,
 )
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -28,6 +28,7 @@ from insugen.errors import InsugenError
 from insugen.geometry import Size
 
 QUEUED = 4  # chunks under way for each worker
+_FILES_AT_ONCE = 128
 _LARGE_BLOCK = 32_000_000  # just under the largest that glibc adapts to
 _LARGE_PICTURE = 6_000_000  # pixels
 _BYTES_PER_PIXEL = 16  # a worker's peak: about five copies of its picture
@@ -125,6 +126,12 @@ def parallel_map[T, R](
             executor.shutdown(cancel_futures=True)
 
 
+def map_files[T, R](function: Callable[[T], R], items: Sequence[T], jobs: int | None) -> list[R]:
+    """For a moment's work in Python on each of many files, which threads would not speed up."""
+    can_share = forks() and len(items) > 4 * _FILES_AT_ONCE
+    return list(parallel_map(function, items, jobs if can_share else 1, _FILES_AT_ONCE))
+
+
 def gathered[R](futures: Iterator[Future[list[R]]], room: Callable[[], int], in_order: bool) -> Iterator[R]:
     """The futures' results. A future is drawn only while there is `room`, which is asked every second."""
     running: list[Future[list[R]]] = []
@@ -166,13 +173,22 @@ def single_threaded_opencv() -> Iterator[None]:
         cv2.setNumThreads(threads)
 
 
+def forks() -> bool:
+    return sys.platform == "linux" and not multiprocessing.current_process().daemon
+
+
+def pool_lock() -> AbstractContextManager[Any]:
+    """One that holds among the workers of any later `parallel_map`."""
+    return multiprocessing.get_context("fork").Lock() if forks() else threading.Lock()
+
+
 def _pool[R](
     work: Callable[[int], list[R]], workers: int, threads: bool
 ) -> tuple[Executor, Callable[[int], list[R]]]:
     """Forked workers start at once and inherit the work. Where forking is unsafe, threads serve: the
     pixel work releases the GIL, and unlike spawned processes they do not run the caller's script again.
     """
-    if threads or sys.platform != "linux" or multiprocessing.current_process().daemon:
+    if threads or not forks():
         return ThreadPoolExecutor(workers), work
     return ProcessPoolExecutor(
         workers, multiprocessing.get_context("fork"), _start_worker, (work,)

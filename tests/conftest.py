@@ -26,6 +26,11 @@ def pytest_terminal_summary(terminalreporter):
         )
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_users_cache(tmp_path_factory):
+    os.environ["INSUGEN_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("INSUGEN_CACHE", str(tmp_path_factory.mktemp("cache")))

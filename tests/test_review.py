@@ -163,7 +163,7 @@ def test_decisions_that_never_reached_the_label_files_are_read_and_then_written(
 def test_decisions_made_before_the_copy_failed_are_kept(src, out, monkeypatch):
     labelled(src / "a.jpg")
     with monkeypatch.context() as patch, pytest.raises(insugen.InsugenError, match="Free some space"):
-        patch.setattr("insugen.engine.runner.free_bytes", lambda path: 0)
+        patch.setattr("insugen.engine.work.free_bytes", lambda path: 0)
         with reviewing(src, out) as client:
             client.change(0, {"id": 0, "box": (5, 6, 50, 60)})
             wait_until(lambda: client.get("status")["failures"])

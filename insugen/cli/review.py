@@ -1,4 +1,3 @@
-import webbrowser
 from contextlib import closing
 from threading import Thread
 from typing import Any
@@ -69,6 +68,8 @@ def review(
         terminal.say("Saving", f"each decision at once, in {folder}. Ctrl-C finishes.")
         terminal.say("Open", server.address, "bold green")
         if not no_browser:
+            import webbrowser
+
             Thread(target=webbrowser.open, args=[server.address], daemon=True).start()  # some browsers block
         server.serve(opened)
         if opened.copy and opened.copy.task.running:

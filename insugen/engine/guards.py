@@ -62,5 +62,10 @@ def write_report(path: Path, page: str) -> None:
         raise InsugenError(f"Cannot write {path}: {error.strerror}.") from None
 
 
+def nearest_folder(out: Path) -> Path:
+    """`out`, or if that is yet to be made, the one that it will lie in."""
+    return next(folder for folder in (out, *out.parents) if folder.exists())
+
+
 def free_bytes(out: Path) -> int:
-    return shutil.disk_usage(next(folder for folder in (out, *out.parents) if folder.exists())).free
+    return shutil.disk_usage(nearest_folder(out)).free

@@ -1,8 +1,8 @@
 """What a data command gives the runner."""
 
 from collections import Counter
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 from insugen.dataset import Dataset, Photo
 from insugen.engine.layouts import DatasetLayout, Layout, Output
@@ -13,6 +13,13 @@ from insugen.operators.sample import Sample
 from insugen.outlines.outliner import Outliner
 from insugen.report.parts import ContactSheet
 from insugen.report.run_page import contact_sheets, run_page
+
+
+class Made(NamedTuple):
+    source: Sample | None
+    outputs: Iterable[Output]
+    origins: Counter[str]  # of the source's string outlines
+    dropped: Counter[str]  # whole once the outputs have been drawn
 
 
 class Job:
@@ -26,6 +33,7 @@ class Job:
     extends_split = False  # whether every stated split stays, and photos without one are split beside them
     tile: float | None = None  # the side of the tiles that the output was cut into, or predicted in
     threads = False  # for a job that holds a model, which does not survive a fork
+    works_ahead = False  # for a job whose outputs are small, and the same in every split
 
     def settings(self) -> dict[str, Any]:
         """The job's own options, for run.json."""
@@ -37,9 +45,20 @@ class Job:
     def needs_outlines(self, photo: Photo) -> bool:
         return True
 
+    def planned_count(self, photo: Photo) -> int:
+        """About how many outputs the photo will have."""
+        return self.recipe.count(photo.split)
+
     def planned_pixels(self, photo: Photo) -> int:
-        """About how many pixels the photo's outputs will have."""
-        return photo.size[0] * photo.size[1] * self.recipe.count(photo.split)
+        """And how many pixels, in all."""
+        return photo.size[0] * photo.size[1] * self.planned_count(photo)
+
+    def make(self, photo: Photo, outliner: Outliner) -> Made:
+        """The outputs are made as they are drawn."""
+        outlined, dropped = self.needs_outlines(photo), Counter[str]()
+        source = self.read(photo, outliner if outlined else None)
+        origins = Counter[str](i.origin for i in source.instances if outlined and i.label in self.strings)
+        return Made(source, self.outputs(photo, source, dropped), origins, dropped)
 
     def read(self, photo: Photo, outliner: Outliner | None) -> Sample:
         return Sample.of(photo, outliner)
@@ -56,7 +75,7 @@ class Job:
 
     def sheets(self, result: Result) -> list[ContactSheet]:
         """The report's pictures."""
-        return contact_sheets(result.manifest, result.out)
+        return contact_sheets(result.manifest, result.out, result.thumbnails)
 
     def files(self, result: Result) -> dict[str, bytes | str]:
         """The report, and any other file about the whole run."""

@@ -12,6 +12,7 @@ from insugen.formats.registry import WRITERS
 from insugen.formats.writing import Files
 from insugen.images import Pixels, encode_png
 from insugen.manifest import ImageRecord
+from insugen.operators.picture import Picture
 from insugen.operators.sample import Sample
 
 
@@ -36,6 +37,9 @@ class Layout(Protocol):
         self, photo: Photo, name: str, output: Output, record: ImageRecord
     ) -> dict[str, bytes | str]:
         """The files of one output. This also sets the record's `file`."""
+
+    def shown(self, output: Output) -> Picture | None:
+        """What the report shows of it. None leaves the report to read the file."""
 
     def dataset_files(self, records: Sequence[ImageRecord]) -> Files: ...
 
@@ -77,6 +81,9 @@ class DatasetLayout:
             record.generated = f"generated/{record.stem}.png"
             picture[record.generated] = encode_png(output.generated)
         return picture | {output.subset + path: text for path, text in labels.items()}
+
+    def shown(self, output: Output) -> Picture | None:
+        return output.sample.picture if output.generated is None else None
 
     def label_files(self, record: ImageRecord) -> Files:
         """The files that hold this picture's labels and no other's."""

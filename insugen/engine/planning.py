@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -18,7 +18,8 @@ from insugen.files import absolute
 from insugen.options import Options
 from insugen.parallel import Workers
 from insugen.sources.classes import relabel
-from insugen.sources.groups import duplicate_groups, fingerprints, group_keys, join_related
+from insugen.sources.fingerprints import Fingerprint, fingerprints
+from insugen.sources.groups import duplicate_groups, group_keys, join_related
 from insugen.sources.loading import load
 from insugen.sources.matching import fold
 from insugen.sources.splitting import Shares, assign, leaks, shares_for
@@ -96,15 +97,25 @@ def plan(
     workers: Workers,
     extends: bool = False,
     earlier: Mapping[str, Placement] = MappingProxyType({}),
+    look: Callable[[Sequence[Photo], Workers], list[Fingerprint]] | None = None,
 ) -> Planned:
-    """`earlier` says where a run that this one continues has put photos. They stay there."""
+    """`earlier` says where a run that this one continues has put photos. They stay there.
+
+    `look` takes the place of `fingerprints` where the photos' pictures must be compared.
+    """
     shares = shares_for(dataset, options, holds_out, extends)
     may_leak = holds_out and len({photo.split or "train" for photo in dataset.photos}) > 1
-    prints = fingerprints(dataset.photos, shares.divides or may_leak, workers)
+    compares = shares.divides or may_leak
+    prints = (
+        look(dataset.photos, workers)
+        if look and compares
+        else fingerprints(dataset.photos, compares, workers)
+    )
     groups = duplicate_groups(dataset.photos, prints, options.jobs)
     join_related(groups, dataset.photos, options.group_by)
     photos = [
-        replace(photo, identity=found.identity) for photo, found in zip(dataset.photos, prints, strict=True)
+        replace(photo, identity=found.identity, decodes=found.signature is not None)
+        for photo, found in zip(dataset.photos, prints, strict=True)
     ]
     photos = [
         replace(photo, group=key) for photo, key in zip(photos, group_keys(groups, photos), strict=True)

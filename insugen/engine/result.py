@@ -25,6 +25,7 @@ class Result:
     origins: Counter[str] = field(default_factory=Counter)  # of the source's string outlines
     dropped: Counter[str] = field(default_factory=Counter)
     resumed: int = 0  # photos that an earlier run had finished
+    thumbnails: dict[str, str] = field(default_factory=dict)  # of some pictures, as data URLs by file
     notes: list[str] = field(default_factory=list)
 
     def __repr__(self) -> str:

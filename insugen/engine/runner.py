@@ -1,32 +1,30 @@
 """The one runner: it maps a job over a dataset's photos, and writes what belongs to the whole run."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import closing
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from contextlib import closing, nullcontext
+from dataclasses import replace
 from functools import partial
-from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
 from insugen import progress
 from insugen.dataset import Dataset, Photo
 from insugen.engine import planning
+from insugen.engine.ahead import working_ahead
 from insugen.engine.earlier import EarlierRun
-from insugen.engine.folder import OutputFolder, Staged, open_output, stage
-from insugen.engine.guards import free_bytes
+from insugen.engine.folder import OutputFolder, open_output, stage
 from insugen.engine.job import Job
 from insugen.engine.result import IncompleteRun, Result
+from insugen.engine.work import Named, Work
 from insugen.engine.workers import open_workers
-from insugen.errors import UNREADABLE, Fault, InsugenError, Problem, counted, listed
+from insugen.errors import UNREADABLE, Problem, counted, listed
 from insugen.files import absolute
 from insugen.manifest import (
     MANIFEST_FILE,
     RUN_FILE,
     ImageRecord,
-    InstanceRecord,
     indented_json,
     json_lines,
     run_header,
@@ -35,118 +33,44 @@ from insugen.operators.recipe import NO_RECIPE
 from insugen.options import Options
 from insugen.outlines.outliner import Outliner
 from insugen.parallel import Workers, rare_collections
+from insugen.report.run_page import THUMBNAILS
 from insugen.sources.decisions import read_decisions
-
-LOST_LABELS = "labels out of frame or hidden"
-
-
-@dataclass
-class _Done:
-    source: str
-    files: list[Staged] = field(default_factory=list)
-    records: list[ImageRecord] = field(default_factory=list)
-    origins: Counter[str] = field(default_factory=Counter)
-    dropped: Counter[str] = field(default_factory=Counter)
-    failure: Problem | None = None
-
-
-class _Named(NamedTuple):
-    photo: Photo
-    stem: str  # of its outputs' names
-
-
-@dataclass(frozen=True)
-class _Work:
-    """What a worker needs. A cluster is sent it, so it holds other photos only if a step needs them."""
-
-    job: Job
-    outliner: Outliner
-
-    def made(self, photo: Photo, stem: str, done: _Done) -> Iterator[dict[str, bytes | str]]:
-        """Each output's files, one output at a time, so that a worker holds few pictures."""
-        job, outliner = self.job, self.outliner if self.job.needs_outlines(photo) else None
-        source = job.read(photo, outliner)
-        if outliner:
-            done.origins.update(i.origin for i in source.instances if i.label in job.strings)
-        for output in job.outputs(photo, source, done.dropped):
-            sample = output.sample
-            done.dropped[LOST_LABELS] += output.expected - len(sample.instances)
-            assert photo.split and photo.identity and photo.group
-            record = ImageRecord(
-                file="",
-                source=photo.source,
-                split=photo.split,
-                variant=output.variant,
-                matrix=None if sample.matrix is None else (sample.matrix.round(10) + 0.0).tolist(),
-                **output.fields,
-                width=sample.size[0],
-                height=sample.size[1],
-                photo=photo.identity,
-                group=photo.group,
-                reviewed=photo.reviewed,
-                predicted=photo.predicted,
-                instances=[InstanceRecord.of(instance) for instance in sample.instances],
-            )
-            done.records.append(record)
-            yield job.layout.image_files(photo, "__".join([stem, *output.tags]), output, record)
-
-    def process(self, scratch: Path, named: _Named) -> _Done:
-        photo, done = named.photo, _Done(named.photo.source)
-        try:
-            for files in self.made(*named, done):
-                done.files += [stage(scratch, name, data) for name, data in files.items()]
-        except Fault as fault:
-            return _Done(photo.source, failure=fault.problem(UNREADABLE, photo.source))
-        except MemoryError:
-            cause, remedy = "there is too little memory for this photo", "Run again with fewer --jobs."
-            return _Done(photo.source, failure=Problem("error", UNREADABLE, photo.source, cause, remedy))
-        done.records.sort(key=self.job.place)
-        return done
-
-    def check_space(self, photos: Sequence[Photo], out: Path) -> None:
-        """Refuse a run that cannot fit. Only where that is in doubt are a few outputs made to measure."""
-        pixels, free = sum(map(self.job.planned_pixels, photos)), free_bytes(out)
-        if 3 * pixels < free:
-            return
-        size = area = 0
-        for photo in photos[:: max(1, len(photos) // 6)]:
-            done = _Done(photo.source)
-            try:
-                for files in islice(self.made(photo, "sample", done), 9):
-                    size += sum(map(len, files.values()))
-                    area += done.records[-1].width * done.records[-1].height
-            except Fault:
-                continue
-        if area and (needed := pixels * size / area) > free:
-            raise InsugenError(
-                f"The output needs about {needed / 1e6:,.0f} MB, but the disk of {out} has "
-                f"{free / 1e6:,.0f} MB free. Free some space, choose another disk, or ask for fewer pictures."
-            )
 
 
 def run(job: Job, source: Dataset | planning.Planned, out: str | Path, options: Options) -> Result:
     """A job whose pictures are not in files yet brings its own plan."""
     out, dataset = absolute(out), source if isinstance(source, Dataset) else source.dataset
     planning.check_inputs_apart(out, dataset)
-    earlier = EarlierRun(out)
+    earlier, outliner = EarlierRun(out), Outliner.of(job.strings, options)
     with (
         progress.shown(options.progress),
         open_workers(dataset.photos, options.jobs, options.scheduler, job.threads) as workers,
+        nullcontext()
+        if earlier.sources or options.scheduler
+        else working_ahead(job, outliner, dataset.photos, out) as ahead,
     ):
         placements = {} if options.overwrite else earlier.placements
         planned = (
             source
             if isinstance(source, planning.Planned)
-            else planning.plan(dataset, options, job.holds_out, workers, job.extends_split, placements)
+            else planning.plan(
+                dataset,
+                options,
+                job.holds_out,
+                workers,
+                job.extends_split,
+                placements,
+                ahead and ahead.fingerprints,
+            )
         )
-        dataset, outliner = planned.dataset, Outliner.of(job.strings, options)
+        dataset = planned.dataset
         job.recipe = job.recipe.for_dataset(dataset, outliner)
         job.prepare(dataset)
         result = Result(
             job.command, out, dataset, job.strings, job.layout.format, problems=list(dataset.problems)
         )
         description = _describe(job, planned, options, outliner)
-        work = _Work(job, outliner)
+        work = Work(job, outliner, THUMBNAILS / max(1, sum(map(job.planned_count, dataset.photos))), ahead)
         if not earlier.sources:
             work.check_space(dataset.photos, out)
         grown = ("source", "classes") if earlier.has_grown_into(dataset, planned.files) else ()
@@ -212,7 +136,7 @@ def _describe(job: Job, planned: planning.Planned, options: Options, outliner: O
 
 
 def _map(
-    work: _Work,
+    work: Work,
     photos: Sequence[Photo],
     planned: planning.Planned,
     folder: OutputFolder,
@@ -224,7 +148,7 @@ def _map(
     chunk = max(1, min(8_000_000 // max(heaviest, 1), 16, len(photos) // 64))
     # A fresh name, since a worker's own disk may well have a folder at the same path.
     workers = workers.seeing(Path(stage(folder.scratch, "", b"").temporary))
-    named = [_Named(photo, planned.stems[photo.source]) for photo in photos]
+    named = [Named(photo, planned.stems[photo.source]) for photo in photos]
     failures = []
     with closing(workers.map(partial(work.process, folder.scratch), named, chunk, in_order=False)) as results:
         for done in progress.track(results, len(photos), work.job.command):
@@ -232,6 +156,7 @@ def _map(
                 failures.append(done.failure)
             else:
                 note = {"records": done.records, "origins": done.origins, "dropped": done.dropped}
+                note |= {"thumbnails": done.thumbnails} if done.thumbnails else {}
                 folder.commit(done.source, done.files, note, planned.digests[done.source])
     result.problems += sorted(failures, key=lambda problem: problem.file)
 
@@ -244,6 +169,7 @@ def _finish(job: Job, folder: OutputFolder, result: Result, notes: list[str]) ->
             result.manifest += map(decisions.applied_to, msgspec.convert(note["records"], list[ImageRecord]))
             result.origins.update(note["origins"])
             result.dropped.update(note["dropped"])
+            result.thumbnails |= note.get("thumbnails", {})
             if not note["records"] and note["dropped"]:
                 cause = f"it gave no picture, as one of the {' and '.join(note['dropped'])}"
                 result.problems.append(Problem("warning", "photo without output", photo.source, cause))

@@ -21,7 +21,8 @@ from insugen.report.check_page import check_page
 from insugen.report.label_errors import error_sheet
 from insugen.sources.classes import relabel
 from insugen.sources.copies import find_copies
-from insugen.sources.groups import duplicate_groups, fingerprints, join_related
+from insugen.sources.fingerprints import fingerprints
+from insugen.sources.groups import duplicate_groups, join_related
 from insugen.sources.loading import scan
 from insugen.sources.matching import fold
 from insugen.sources.splitting import leaks

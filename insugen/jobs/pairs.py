@@ -19,6 +19,7 @@ from insugen.formats import coco
 from insugen.formats.writing import Files
 from insugen.manifest import ImageRecord
 from insugen.operators.builtin import resizing
+from insugen.operators.picture import Picture
 from insugen.operators.recipe import NO_RECIPE, Recipe
 from insugen.operators.recipe_file import load_recipe
 from insugen.operators.sample import Sample
@@ -79,13 +80,17 @@ class PairLayout:
     def image_files(
         self, photo: Photo, name: str, output: Output, record: ImageRecord
     ) -> dict[str, bytes | str]:
-        plain = output.sample.picture.pixels
-        drawn = draw(plain, [instance.polygon for instance in output.sample.instances], self.stroke)
+        shown = images.encode_png(self.shown(output).pixels)
         if self.format == "pix2pix":
             record.file, record.width = f"{photo.split}/{name}.png", 2 * record.width
-            return {record.file: images.encode_png(np.hstack([plain, drawn]))}
+            return {record.file: shown}
         record.file, record.target = f"{photo.split}_A/{name}.png", f"{photo.split}_B/{name}.png"
-        return {record.file: images.encode_png(plain), record.target: images.encode_png(drawn)}
+        return {record.file: images.encode_png(output.sample.image), record.target: shown}
+
+    def shown(self, output: Output) -> Picture:
+        plain = output.sample.image
+        drawn = draw(plain, [instance.polygon for instance in output.sample.instances], self.stroke)
+        return Picture.of(np.hstack([plain, drawn]) if self.format == "pix2pix" else drawn)
 
     def dataset_files(self, records: Sequence[ImageRecord]) -> Files:
         return coco.dataset_files(by_split(records), self.strings)
@@ -105,12 +110,15 @@ class Pairs(Job):
     resize: str = "stretch"
     polygon: str = "rectangle"
 
+    def __post_init__(self) -> None:
+        self.works_ahead = self.recipe == NO_RECIPE
+
     def settings(self) -> dict[str, Any]:
         drawing = {"layout": self.layout.format, "polygon": self.polygon, "stroke": self.layout.stroke}
         return {"size": self.size, "resize": self.resize, **drawing}
 
     def planned_pixels(self, photo: Photo) -> int:
-        return (2 if self.layout.format == "pix2pix" else 1) * self.size**2 * self.recipe.count(photo.split)
+        return (2 if self.layout.format == "pix2pix" else 1) * self.size**2 * self.planned_count(photo)
 
     def outputs(self, photo: Photo, sample: Sample, dropped: Counter[str]) -> Iterator[Output]:
         strings = pair_strings(sample.instances, self.strings, self.polygon)

@@ -83,7 +83,7 @@ def predict(
                 path, every or 1, Path(stack.enter_context(TemporaryDirectory(prefix="insugen-")))
             )
         else:
-            dataset = load_photos(photos)
+            dataset = load_photos(photos, jobs)
         dataset = with_earlier_class_order(replace(dataset, classes=loaded.classes), absolute(out))
         layout = _WithCrops(dataset, format, image_format, findings)
         job = Predict(layout, loaded, min_score, strings, locations)

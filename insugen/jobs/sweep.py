@@ -102,13 +102,16 @@ class Sweep(Job):
             return [0], self.recipe
         return angles(self.step), replace(self.recipe, splits=(self.swept,) if self.expand_test else ())
 
-    def planned_pixels(self, photo: Photo) -> int:
+    def planned_count(self, photo: Photo) -> int:
         turns, recipe = self._plan(photo.split)
         strings = [instance for instance in photo.instances if instance.label in self.strings]
         # Before outlines are recovered, a photo is taken to be in one class, as most are.
         classes = len(longest_strings(photo.instances, self.strings, self.aspect_threshold)) or bool(strings)
+        return classes * len(turns) * recipe.count(photo.split)
+
+    def planned_pixels(self, photo: Photo) -> int:
         area = max(photo.size) ** 2 if self.canvas == "square" else photo.size[0] * photo.size[1]
-        return classes * len(turns) * recipe.count(photo.split) * area
+        return self.planned_count(photo) * area
 
     def outputs(self, photo: Photo, sample: Sample, dropped: Counter[str]) -> Iterator[Output]:
         chosen = longest_strings(sample.instances, self.strings, self.aspect_threshold)

@@ -29,7 +29,7 @@ from insugen.operators.sample import Sample
 from insugen.options import Names, Options, name_list
 from insugen.outlines.outliner import Outliner
 from insugen.parallel import Cores
-from insugen.sources.groups import fingerprints
+from insugen.sources.fingerprints import fingerprints
 from insugen.sources.loading import load_photos, scan
 from insugen.synthesis import GAP_CLASS, STRING_CLASS, Style, random_scene
 from insugen.synthesis.backgrounds import view_of, without_strings

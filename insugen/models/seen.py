@@ -11,7 +11,8 @@ from insugen.engine.workers import open_workers
 from insugen.errors import DataError
 from insugen.models.description import IMPRINTS_FILE, read_description
 from insugen.sources import similarity
-from insugen.sources.groups import duplicate_groups, fingerprints
+from insugen.sources.fingerprints import fingerprints
+from insugen.sources.groups import duplicate_groups
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import shapely
 
-from insugen import geometry, limits
+from insugen import geometry, images, limits
 from insugen.errors import Fault
 from insugen.geometry import Size
 from insugen.operators.context import Context
@@ -17,6 +17,7 @@ from insugen.operators.step import Step, parameter
 from insugen.operators.values import Choice, Number, Range, Word
 
 TILE_OVERLAP = 0.2
+_LEVELS = np.linspace(0, 1, 256)
 _SIDE = Number(1, limits.SIDE, step=1)
 
 Window = tuple[int, int, int, int]  # a box of whole pixels
@@ -47,8 +48,8 @@ class Light(Step, name="light"):
     needs_outlines, reducible = False, True
 
     def apply(self, sample: Sample, drawn: None) -> Sample:
-        curve = 255 * self.brightness * np.linspace(0, 1, 256) ** self.gamma
-        return sample.with_image(cv2.LUT(sample.image, curve.round().clip(0, 255).astype(np.uint8)))
+        curve = 255 * self.brightness * _LEVELS**self.gamma
+        return sample.with_image(images.looked_up(sample.image, curve.round().clip(0, 255).astype(np.uint8)))
 
 
 class Translate(Step, name="translate"):

@@ -13,7 +13,7 @@ import numpy as np
 
 from insugen import geometry
 from insugen.geometry import Matrix, Size
-from insugen.images import Pixels
+from insugen.images import Pixels, area_resized
 
 BLUR_SIGMA = 5
 # A turned picture that keeps this share of its size does not alias under bilinear sampling.
@@ -83,7 +83,7 @@ def _shrink_by_area(pixels: Pixels, matrix: Matrix, below: float) -> tuple[Pixel
     height, width = pixels.shape[:2]
     size = max(1, round(width * across)), max(1, round(height * down))
     rest = geometry.compose(geometry.scaling(width / size[0], height / size[1]), matrix)
-    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA), rest
+    return area_resized(pixels, size), rest
 
 
 def _sample(pixels: Pixels, matrix: Matrix, size: Size, border: int, black: int = 0) -> Pixels:

@@ -18,6 +18,7 @@ class Picture:
         self.size = size
         self._pixels = pixels
         self._planes: tuple[Plane, Plane, Plane] | None = None
+        self._encoded_planes: list[Pixels] = []
 
     @staticmethod
     def of(pixels: Pixels) -> Picture:
@@ -44,30 +45,46 @@ class Picture:
     def encode(self, image_format: str) -> bytes:
         return images.encode_png(self.pixels) if image_format == "png" else self._jpeg()
 
+    def thumbnail(self, longest: int) -> Pixels:
+        """From whatever form the picture was encoded in, so that it is not made again."""
+        if not self._encoded_planes:
+            return images.shrink(self.pixels, longest)
+        luma = images.shrink(self._encoded_planes[0], longest)
+        blue, red = (images.area_resized(plane, luma.shape[::-1]) for plane in self._encoded_planes[1:])
+        return cv2.cvtColor(cv2.merge([luma, red, blue]), cv2.COLOR_YCrCb2RGB)
+
+    def jpeg_planes(self) -> list[Pixels]:
+        """Luma, and half-size blue and red chroma. None at all, unless they cost less than the pixels."""
+        return []
+
     def _render(self) -> Pixels:
         raise NotImplementedError
 
     def _jpeg(self) -> bytes:
-        return images.encode_jpeg(self.pixels)
+        self._encoded_planes = planes = self.jpeg_planes()
+        return images.encode_jpeg_planes(*planes) if planes else images.encode_jpeg(self.pixels)
 
 
 class StoredPicture(Picture):
     """The picture in an image file."""
 
-    def __init__(self, data: bytes) -> None:
-        self._data = data
-        self._header = images.read_header(data)
-        self._decodes = False
-        super().__init__(self._header.size)
+    def __init__(self, data: bytes, decodes: bool = False) -> None:
+        self.data = data
+        self.header = images.read_header(data)
+        self._decodes = decodes
+        super().__init__(self.header.size)
 
     def coarse(self, zoom: float) -> Pixels:
-        if zoom > 1 / 4 or not self._header.plain_jpeg:
+        if zoom > 1 / 4 or not self.header.plain_jpeg:
             return self.pixels
         halvings = min(3, math.floor(-math.log2(2 * zoom)))
         return self._decoded(at_least=max(1, min(self.size) >> halvings))
 
+    def thumbnail(self, longest: int) -> Pixels:
+        return images.thumbnail(self.data, longest)
+
     def _decoded(self, at_least: int = 0) -> Pixels:
-        pixels = images.decode(self._data, self._header, at_least)
+        pixels = images.decode(self.data, self.header, at_least)
         self._decodes = True
         return pixels
 
@@ -75,11 +92,11 @@ class StoredPicture(Picture):
         return self._decoded()
 
     def _jpeg(self) -> bytes:
-        if not self._header.plain_jpeg or self._header.orientation != 1:
+        if not self.header.plain_jpeg or self.header.orientation != 1:
             return super()._jpeg()
         if not self._decodes:
             self._decoded(at_least=1)  # a damaged file must not be passed on
-        return images.bare_jpeg(self._data)
+        return images.bare_jpeg(self.data)
 
 
 class DerivedPicture(Picture):
@@ -93,13 +110,10 @@ class DerivedPicture(Picture):
         self.in_planes = even and math.prod(parent.size) <= 2 * math.prod(size)
 
     def jpeg_planes(self) -> list[Pixels]:
-        return list(map(self._effect, self._parent.planes))
+        return list(map(self._effect, self._parent.planes)) if self.in_planes else []
 
     def _render(self) -> Pixels:
         return self._effect(Plane(self._parent.pixels))
-
-    def _jpeg(self) -> bytes:
-        return images.encode_jpeg_planes(*self.jpeg_planes()) if self.in_planes else super()._jpeg()
 
 
 class CutPicture(Picture):
@@ -112,8 +126,8 @@ class CutPicture(Picture):
     def _render(self) -> Pixels:
         return self._plain.pixels
 
-    def _jpeg(self) -> bytes:
-        return images.encode_jpeg_planes(*map(self._middle, self._square(), (1, 2, 2), strict=True))
+    def jpeg_planes(self) -> list[Pixels]:
+        return list(map(self._middle, self._square(), (1, 2, 2), strict=True))
 
     def _middle(self, plane: Pixels, step: int) -> Pixels:
         width, height = (side // step for side in self.size[:: -1 if self._quarter_turn else 1])

@@ -80,11 +80,12 @@ class Sample:
     @staticmethod
     def of(photo: Photo, outliner: Outliner | None = None) -> Sample:
         """A dataset's photo. It is decoded only once an outline or a step needs its pixels."""
-        picture = StoredPicture(photo.read())
+        picture = StoredPicture(photo.read(), photo.decodes)
         if picture.size != photo.size:
             raise Fault("the photo changed after its labels were read", "Run the command again.")
-        instances = outliner(photo.instances, lambda: picture.pixels) if outliner else photo.instances
-        return Sample(picture, instances)
+        if not outliner:
+            return Sample(picture, photo.instances)
+        return Sample(picture, outliner(photo.instances, lambda: picture.pixels, picture.data))
 
     @property
     def image(self) -> Pixels:
@@ -194,5 +195,5 @@ class Sample:
         width, height = (max(1, round(side * zoom)) for side in self.size)
         scaling = geometry.scaling(width / self.size[0], height / self.size[1])
         small = self.cropped().warped(Warp(scaling, (width, height)))
-        pixels = cv2.resize(self.picture.coarse(zoom), (width, height), interpolation=cv2.INTER_AREA)
+        pixels = images.area_resized(self.picture.coarse(zoom), (width, height))
         return replace(small.with_image(pixels), zoom=self.zoom * zoom)

@@ -165,7 +165,9 @@ class Noise(PixelStep, name="noise"):
     def image(self, sample: Sample, random: Generator) -> Pixels:
         even = np.frombuffer(random.bytes(sample.image.size), np.uint8).reshape(sample.image.shape)
         weight = self.sigma * sample.zoom / 40  # shrinking a photo averages its noise
-        return cv2.addWeighted(sample.image, 1, cv2.LUT(even, _normal_levels()), weight, -128 * weight)
+        return cv2.addWeighted(
+            sample.image, 1, images.looked_up(even, _normal_levels()), weight, -128 * weight
+        )
 
 
 class Jpeg(PixelStep, name="jpeg"):

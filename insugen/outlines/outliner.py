@@ -2,15 +2,20 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 
-from insugen import choices, geometry
+import numpy as np
+
+import insugen
+from insugen import cache, choices, geometry
 from insugen.arrays import check_box, check_image
 from insugen.dataset import Instance, Photo
 from insugen.errors import UsageError
+from insugen.geometry import Box
 from insugen.images import Pixels
 from insugen.options import Options
-from insugen.outlines.fit import fit
+from insugen.outlines.fit import Fit, fit
 from insugen.outlines.recovery import awaits_outline, with_fit
 from insugen.outlines.sam import Sam
 
@@ -56,14 +61,30 @@ class Outliner:
             return list(photos)
         return Sam(self.sam_model, self.device).outlined(photos, self.strings)
 
-    def __call__(self, instances: Sequence[Instance], pixels: Callable[[], Pixels]) -> tuple[Instance, ...]:
-        """`pixels` is called only if a string needs it."""
-        return tuple(self._outlined(instance, pixels) for instance in instances)
+    def __call__(
+        self, instances: Sequence[Instance], pixels: Callable[[], Pixels], file: bytes | None = None
+    ) -> tuple[Instance, ...]:
+        """`pixels` is called only if a string needs it. With the photo's `file`, results are cached."""
+        waiting = [self.method != "box" and awaits_outline(i, self.strings) for i in instances]
+        boxes = [instance.box for instance in compress(instances, waiting)]
+        fits = iter(
+            _cached_fits(pixels, boxes, file) if file and boxes else (fit(pixels(), b) for b in boxes)
+        )
+        return tuple(
+            self._with_footprint(with_fit(instance, next(fits)) if waits else instance)
+            for instance, waits in zip(instances, waiting, strict=True)
+        )
 
-    def _outlined(self, instance: Instance, pixels: Callable[[], Pixels]) -> Instance:
-        if self.method != "box" and awaits_outline(instance, self.strings):
-            instance = with_fit(instance, fit(pixels(), instance.box))
+    def _with_footprint(self, instance: Instance) -> Instance:
         if instance.label not in self.strings or instance.outline is not None:
             return instance
         # A string may reach its box's corners, so unlike other objects it turns as the whole box.
         return replace(instance, footprint=geometry.box_outline(instance.box))
+
+
+def _cached_fits(pixels: Callable[[], Pixels], boxes: Sequence[Box], photo: bytes) -> list[Fit]:
+    file = cache.entry("fit", photo, insugen.__version__, boxes)
+    if not (found := cache.recall(file, list[tuple[list[tuple[float, float]], float, float]])):
+        fits = (fit(pixels(), box) for box in boxes)
+        cache.remember(file, found := [(one.rectangle.tolist(), one.axis, one.confidence) for one in fits])
+    return [Fit(np.array(corners), float(axis), float(confidence)) for corners, axis, confidence in found]

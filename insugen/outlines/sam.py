@@ -1,7 +1,6 @@
 """Contours from SAM, held against `fit`, and remembered for later commands."""
 
 import math
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -9,16 +8,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import msgspec
 import numpy as np
-import platformdirs
 import shapely
 import xxhash
 
-from insugen import geometry, images, progress
-from insugen.dataset import Instance, Photo
+from insugen import cache, geometry, images, progress
+from insugen.dataset import Instance, Origin, Photo
 from insugen.errors import Fault, require_extra
-from insugen.files import write_atomically
 from insugen.geometry import Box, Points
 from insugen.outlines.contour import contour
 from insugen.outlines.fit import Fit, fit
@@ -46,7 +42,6 @@ class Sam:
         for weights in sorted(folder.glob("*.safetensors")):
             digest.update(weights.read_bytes())
         self.identity = f"folder {digest.hexdigest()}" if folder.is_dir() else self._model
-        self._cache = Path(os.environ.get("INSUGEN_CACHE") or platformdirs.user_cache_dir("insugen"), "sam")
 
     @cached_property
     def segmenter(self) -> Segmenter:
@@ -67,8 +62,9 @@ class Sam:
 
     def _photo(self, photo: Photo, strings: Sequence[str]) -> Photo:
         data, boxed = photo.read(), [i for i in photo.instances if awaits_outline(i, strings)]
-        asked = [_CACHE_VERSION, self.identity, [list(map(float, instance.box)) for instance in boxed]]
-        file = self._cache / f"{xxhash.xxh3_128_hexdigest(data + msgspec.json.encode(asked))}.json"
+        file = cache.entry(
+            "sam", data, _CACHE_VERSION, self.identity, [list(map(float, i.box)) for i in boxed]
+        )
         found = _recall(file, boxed)
         if found is None:
             pixels = images.decode(data, images.read_header(data))
@@ -78,7 +74,9 @@ class Sam:
             found = list(
                 map(best_outline, boxed, fits, zip(masks[::2], masks[1::2], strict=True), strict=True)
             )
-            _remember(file, found)
+            cache.remember(
+                file, [(shapely.to_wkb(i.outline, hex=True), i.origin, i.confidence, i.axis) for i in found]
+            )
         new = iter(found)
         return replace(
             photo, instances=tuple(next(new) if awaits_outline(i, strings) else i for i in photo.instances)
@@ -114,20 +112,10 @@ def _checked(instance: Instance, fitted: Fit, mask: RawMask) -> Instance | None:
 
 
 def _recall(file: Path, boxed: Sequence[Instance]) -> list[Instance] | None:
-    try:
+    entries = cache.recall(file, list[tuple[str | None, Origin, float | None, float | None]]) or ()
+    with suppress(ValueError, shapely.errors.ShapelyError):
         return [
-            replace(
-                instance, outline=shapely.from_wkb(outline), origin=origin, confidence=confidence, axis=axis
-            )
-            for instance, (outline, origin, confidence, axis) in zip(
-                boxed, msgspec.json.decode(file.read_bytes()), strict=True
-            )
+            replace(one, outline=shapely.from_wkb(outline), origin=origin, confidence=confidence, axis=axis)
+            for one, (outline, origin, confidence, axis) in zip(boxed, entries, strict=True)
         ]
-    except OSError, ValueError, TypeError, shapely.errors.ShapelyError:
-        return None
-
-
-def _remember(file: Path, found: Sequence[Instance]) -> None:
-    entries = [(shapely.to_wkb(i.outline, hex=True), i.origin, i.confidence, i.axis) for i in found]
-    with suppress(OSError):  # a cache that cannot be written only costs time
-        write_atomically(file, msgspec.json.encode(entries, enc_hook=float))
+    return None

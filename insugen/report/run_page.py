@@ -20,6 +20,7 @@ from insugen.report import parts
 from insugen.report.parts import ContactSheet, Tile
 
 _TILES = 36
+THUMBNAILS = 54  # that workers make while they have the pictures, so that few need be read again
 _CROPS = 120
 _ORIGINS = {
     "box": "drawn box",
@@ -60,20 +61,33 @@ def frames_page(summary: Sequence[tuple[str, str]], records: Sequence[Mapping[st
     return parts.render(title="insugen frames", summary=summary, sheets=[sheet])
 
 
-def contact_sheets(records: Sequence[ImageRecord], out: Path) -> list[ContactSheet]:
-    """A fixed random sample that shows every kind of output."""
+def contact_sheets(
+    records: Sequence[ImageRecord], out: Path, thumbnails: Mapping[str, str]
+) -> list[ContactSheet]:
+    """A fixed random sample that shows every kind of output, from those with `thumbnails` where it can."""
     kinds = defaultdict(list)
     for record in records:
         kinds[record.variant, record.aspect_class, bool(record.angle)].append(record)
     random = Random(0)
-    samples = [random.sample(members, min(len(members), _TILES)) for members in kinds.values()]
+    samples = [
+        [record for record in members if record.file in thumbnails]
+        + [r for r in random.sample(members, min(len(members), _TILES)) if r.file not in thumbnails]
+        for members in kinds.values()
+    ]
     shown = []
     for record in islice(filter(None, chain.from_iterable(zip_longest(*samples))), _TILES):
         details = [record.split, record.variant]
         if record.angle is not None:
             details += [f"class {record.aspect_class}", f"{record.angle}°"]
         shown.append(
-            _Wanted(_shown_file(record), record.size, record.instances, record.source, " · ".join(details))
+            _Wanted(
+                _shown_file(record),
+                record.size,
+                record.instances,
+                record.source,
+                " · ".join(details),
+                thumbnail=thumbnails.get(record.file),
+            )
         )
     return [(f"{len(shown)} of the {len(records):,} images", _tiles(shown, out))]
 
@@ -102,6 +116,7 @@ class _Wanted:
     title: str
     caption: str
     view: Box | None = None  # the whole picture if None
+    thumbnail: str | None = None
 
 
 def _shown_file(record: ImageRecord) -> str:
@@ -114,6 +129,10 @@ def _tiles(wanted: Sequence[_Wanted], out: Path) -> list[Tile]:
 
 def _tile(wanted: _Wanted, out: Path) -> Tile | None:
     left, top, right, bottom = map(round, wanted.view or geometry.frame(wanted.size))
+    if wanted.thumbnail:
+        return Tile(
+            wanted.thumbnail, (left, top, right, bottom), wanted.entries, wanted.title, wanted.caption
+        )
     try:
         data = read_photo(out / wanted.file, "whole")
         if wanted.view:

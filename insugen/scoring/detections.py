@@ -55,7 +55,7 @@ class Comparison:
 
     def __call__(self, photo: Photo) -> tuple[Case, list[Turned]]:
         picture, model = StoredPicture(photo.read()), self.model
-        truths = self.outliner(photo.instances, lambda: picture.pixels)
+        truths = self.outliner(photo.instances, lambda: picture.pixels, picture.data)
         found = renamed(model.find(picture), self.names) if model else self.results.get(photo.source, ())
         if view := photo.sweep:
             marked = tight([replace(truth, levelled=truth.box in view.boxes) for truth in truths])

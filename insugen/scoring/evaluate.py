@@ -29,7 +29,7 @@ from insugen.scoring.results import Results, read_results
 from insugen.scoring.rotation import curves
 from insugen.scoring.scope import Scope, choose_photos, training_photos
 from insugen.sources.classes import relabel
-from insugen.sources.groups import fingerprints
+from insugen.sources.fingerprints import fingerprints
 
 if TYPE_CHECKING:
     from insugen.models.detector.model import Detector

@@ -7,7 +7,8 @@ from typing import Any
 
 from insugen.dataset import Dataset, Photo
 from insugen.errors import DataError, Problem, UsageError, counted, listed
-from insugen.sources.groups import Fingerprint, duplicate_groups
+from insugen.sources.fingerprints import Fingerprint
+from insugen.sources.groups import duplicate_groups
 
 SEEN, COPY = "seen in training", "copy of a training photo"
 _UNREVIEWED, _SYNTHETIC = "labelled by unreviewed predictions", "synthetic objects"

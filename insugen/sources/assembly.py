@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from insugen import images
 from insugen.dataset import Dataset, Instance, Part, Photo, read_photo
 from insugen.errors import UNREADABLE, DataError, Fault, Problem, counted, listed
 from insugen.formats.base import Annotation
 from insugen.formats.registry import READERS
+from insugen.parallel import map_files
 from insugen.sources import competing
 from insugen.sources.folder import Folder
 from insugen.sources.labels import Labels
@@ -17,7 +19,9 @@ from insugen.sources.matching import ByPhoto
 from insugen.sources.repair import instances_of
 
 
-def assemble(folder: Folder, labels: Labels, lists: Lists, unlabelled: str | None) -> Dataset:
+def assemble(
+    folder: Folder, labels: Labels, lists: Lists, unlabelled: str | None, jobs: int | None
+) -> Dataset:
     candidates = competing.without_discarded(lists.within_declared(labels.by_photo), folder, lists.declared)
     READERS[labels.format].finish([one for own in candidates.values() for one in own])
     by_photo = competing.without_competitors(candidates, folder)
@@ -32,11 +36,16 @@ def assemble(folder: Folder, labels: Labels, lists: Lists, unlabelled: str | Non
     by_photo |= _backgrounds(folder, labels, backgrounds, by_photo)
     # Where one folder is for training, names such as testA or towers_val mean splits too.
     loosely = any(folder_split(folder.name(photo), True) == "train" for photo in by_photo)
-    photos = []
-    for path, own in (by_photo | embedded).items():
-        split = lists.split_of(path, candidates.get(path, own), loosely)
-        if photo := photo_of(path, "embedded" if path in embedded else "whole", own, split, folder):
-            photos.append(photo)
+    wanted = [
+        Wanted(
+            path,
+            "embedded" if path in embedded else "whole",
+            own,
+            lists.split_of(path, candidates.get(path, own), loosely),
+        )
+        for path, own in (by_photo | embedded).items()
+    ]
+    photos = read_photos(wanted, folder, jobs)
     files, per_photo = {one.file for one in used}, READERS[labels.format].file_per_photo
     headers = [one for one in labels.annotations if not one.photo and (per_photo or one.file in files)]
     found = sorted({instance.label for photo in photos for instance in photo.instances})
@@ -117,14 +126,33 @@ def _class_order(annotations: Sequence[Annotation], lists: Lists) -> list[str]:
     return [name for one in found if not one.file.name.lower().startswith("label") for name in one.names]
 
 
-def photo_of(
-    path: Path, part: Part, annotations: Sequence[Annotation], split: str | None, folder: Folder
-) -> Photo | None:
-    name = folder.name(path)
+class Wanted(NamedTuple):
+    path: Path
+    part: Part
+    annotations: Sequence[Annotation]
+    split: str | None
+
+
+def read_photos(wanted: Sequence[Wanted], folder: Folder, jobs: int | None) -> list[Photo]:
+    """Those without faults. The folder is told of every problem."""
+    headers = map_files(_header, wanted, jobs)
+    return list(filter(None, (_photo(*pair, folder) for pair in zip(wanted, headers, strict=True))))
+
+
+def _header(wanted: Wanted) -> images.Header | Fault:
     try:
-        header = images.read_header(path if part == "whole" else read_photo(path, part))
+        return images.read_header(
+            wanted.path if wanted.part == "whole" else read_photo(wanted.path, wanted.part)
+        )
     except Fault as fault:
-        folder.problems.append(fault.problem(UNREADABLE, name))
+        return fault
+
+
+def _photo(wanted: Wanted, header: images.Header | Fault, folder: Folder) -> Photo | None:
+    path, part, annotations, split = wanted
+    name = folder.name(path)
+    if isinstance(header, Fault):
+        folder.problems.append(header.problem(UNREADABLE, name))
         return None
     instances: list[Instance] = []
     problems: list[Problem] = []

@@ -2,58 +2,27 @@
 
 import re
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
 from datetime import timedelta
-from functools import partial
 from itertools import filterfalse, pairwise
 from pathlib import PurePosixPath
 
 import numpy as np
 import xxhash
 
-from insugen import images, progress
+from insugen import images
 from insugen.dataset import Photo, split_named
-from insugen.errors import Fault, UsageError, counted, listed
-from insugen.parallel import Workers, parallel_map
+from insugen.errors import UsageError, counted, listed
+from insugen.parallel import parallel_map
 from insugen.sources import similarity
+from insugen.sources.fingerprints import Fingerprint, fingerprint
 
 FLIGHT_GAP = timedelta(minutes=2)  # a longer pause between two photos starts a new group
 
+_ROUGHNESS = 0.03  # several times what rough fingerprints change a likeness by
 _ROBOFLOW_COPY = re.compile(r"(.+)\.rf\.[0-9a-zA-Z]+")
 _VIDEO_FRAME = re.compile(r"(.+__clip\d+)_\d+ms.*")
 # A variant's name, a tile or a sweep's angle. A camera's serial number, as in "line3__DJI_0042", is none.
 _VARIANT_TAG = re.compile(r"(?!.*\d{3})[^\W\d].*|.+-\d+|[+-][\d.]+")
-
-
-@dataclass(frozen=True)
-class Fingerprint:
-    digest: str  # of the file's bytes
-    identity: str  # of the picture alone, or of the photo that insugen made it from
-    signature: np.ndarray | None = None
-    descriptor: np.ndarray | None = None
-    fault: Fault | None = None
-
-
-def fingerprint(photo: Photo, look: bool) -> Fingerprint:
-    """With `look`, the photo is also decoded, at an eighth of its size where the codec can."""
-    digest = ""
-    try:
-        data = photo.read()
-        digest = xxhash.xxh3_128_hexdigest(data)
-        header = images.read_header(data)
-        pixels = images.decode(data, header, at_least=similarity.SIDE * 3 // 2) if look else None
-        identity = photo.identity or images.identity(data, header, pixels)
-    except Fault as fault:
-        return Fingerprint(digest, photo.identity or digest or photo.source, fault=fault)
-    if pixels is None:
-        return Fingerprint(digest, identity)
-    return Fingerprint(digest, identity, similarity.signature(pixels), similarity.descriptor(pixels))
-
-
-def fingerprints(photos: Sequence[Photo], look: bool, workers: Workers) -> list[Fingerprint]:
-    chunk = max(1, min(16 if look else 256, len(photos) // 16))
-    found = workers.map(partial(fingerprint, look=look), photos, chunk)
-    return list(progress.track(found, len(photos), "Comparing photos") if look else found)
 
 
 class Groups:
@@ -100,12 +69,20 @@ def duplicate_groups(photos: Sequence[Photo], prints: Sequence[Fingerprint], job
     signatures = [found.signature for found in prints if found.signature is not None]
     table = np.array([prints[index].descriptor for index in looked], np.float32)
 
+    def exact(place: int) -> np.ndarray:
+        again = fingerprint(photos[looked[place]], True).signature if prints[looked[place]].rough else None
+        return signatures[place] if again is None else again
+
+    def is_near(first: int, second: int, flip: int) -> bool:
+        score = similarity.likeness(similarity.flipped(signatures[first], flip), signatures[second])
+        if abs(score - similarity.NEAR) < _ROUGHNESS:  # so that every command finds the same groups
+            score = similarity.likeness(similarity.flipped(exact(first), flip), exact(second))
+        return score >= similarity.NEAR
+
     def near_pairs(block: range) -> list[tuple[int, int]]:
+        found = similarity.candidates(table, block)
         return [
-            (looked[first], looked[second])
-            for first, second, flip in similarity.candidates(table, block)
-            if similarity.likeness(similarity.flipped(signatures[first], flip), signatures[second])
-            >= similarity.NEAR
+            (looked[first], looked[second]) for first, second, flip in found if is_near(first, second, flip)
         ]
 
     for pairs in parallel_map(near_pairs, similarity.blocks(len(table)), jobs, in_order=False):

@@ -13,6 +13,7 @@ from insugen.errors import Fault, counted
 from insugen.formats.base import Annotation, Reader
 from insugen.formats.registry import MAIN_NAME, READERS
 from insugen.manifest import RUN_FILE
+from insugen.parallel import map_files
 from insugen.sources.competing import looks_discarded
 from insugen.sources.folder import Folder, set_masks_apart
 from insugen.sources.lists import Lists
@@ -35,13 +36,15 @@ class Labels:
     labelled_otherwise: dict[Path, str] = field(default_factory=dict)  # the photos of other formats
 
 
-def find_labels(folder: Folder, wanted: str | None, written_as: str | None) -> tuple[Labels, Lists] | None:
+def find_labels(
+    folder: Folder, wanted: str | None, written_as: str | None, jobs: int | None
+) -> tuple[Labels, Lists] | None:
     """`written_as` is the format that a manifest declares."""
     beside_yaml = any(one.classes.file.parent == folder.root for one in folder.data_yamls)
     declared = MAIN_NAME.get(written_as or ("yolo" if beside_yaml else ""))
     index = PhotoIndex(folder.root, folder.photos)
     lists = Lists(folder, index)
-    search = _Search(folder, index, lists)
+    search = _Search(folder, index, lists, jobs)
     labels = search.read(folder.labels, wanted, declared)
     # Masks are slow to read, so they are tried only where there are no other labels.
     if labels and folder.masks and not wanted:
@@ -49,33 +52,27 @@ def find_labels(folder: Folder, wanted: str | None, written_as: str | None) -> t
     elif labels is None and wanted in (None, "masks"):
         if not folder.masks:  # such as a.png beside a.jpg
             set_masks_apart(folder, [photo for photo in folder.photos if photo.suffix.lower() == ".png"])
-        labels = _Search(folder, PhotoIndex(folder.root, folder.photos), lists).read(
+        labels = _Search(folder, PhotoIndex(folder.root, folder.photos), lists, jobs).read(
             folder.masks, "masks", None
         )
     return (labels, lists) if labels else None
 
 
 class _Search:
-    def __init__(self, folder: Folder, index: PhotoIndex, lists: Lists) -> None:
-        self._folder, self._index, self._lists = folder, index, lists
+    def __init__(self, folder: Folder, index: PhotoIndex, lists: Lists, jobs: int | None) -> None:
+        self._folder, self._index, self._lists, self._jobs = folder, index, lists, jobs
 
     def read(self, files: Iterable[Path], wanted: str | None, declared: str | None) -> Labels | None:
         """The labels in the `wanted` format, else the `declared` one, else that of the most photos."""
         known: dict[str, list[Annotation]] = defaultdict(list)
         unknown: dict[Path, Fault | None] = {}
-        for path in files:
-            readers = {name: r for name, r in READERS.items() if path.suffix.lower() in r.suffixes}
-            if path in self._lists.files or path.name in _DESCRIPTIONS or (wanted and wanted not in readers):
-                continue
-            try:
-                content = next(iter(readers.values())).parse(path)
-            except Fault as fault:
-                unknown[path] = fault
-                continue
-            if name := next((name for name, reader in readers.items() if reader.recognises(content)), None):
-                known[name] += self._annotations(readers[name], path, content)
+        files = [path for path in files if path not in self._lists.files and path.name not in _DESCRIPTIONS]
+        files = [path for path in files if not wanted or wanted in _readers_for(path)]
+        for path, content in zip(files, map_files(self._content, files, self._jobs), strict=True):
+            if isinstance(content, tuple):
+                known[content[0]] += content[1]
             else:
-                unknown[path] = None
+                unknown[path] = content
         names = [name for name in READERS if name in known and wanted in (None, name)]
         found = [
             self._labels(name, known[name], unknown) for name in names or ([wanted] if wanted else _USUAL)
@@ -127,6 +124,16 @@ class _Search:
                 by_photo.setdefault(photo, []).extend(more)
         return Labels(name, annotations, by_photo)
 
+    def _content(self, path: Path) -> tuple[str, list[Annotation]] | Fault | None:
+        """A file's format and its labels, or why it cannot be parsed. None if no format knows it."""
+        readers = _readers_for(path)
+        try:
+            content = next(iter(readers.values())).parse(path)
+        except Fault as fault:
+            return fault
+        name = next((name for name, reader in readers.items() if reader.recognises(content)), None)
+        return (name, self._annotations(readers[name], path, content)) if name else None
+
     def _annotations(self, reader: Reader, path: Path, content: Any = None) -> list[Annotation]:
         try:
             with expecting_structure():
@@ -154,6 +161,11 @@ class _Search:
             # Text that is named after no photo is a licence or a note.
             if path not in joined and (path.suffix.lower() != ".txt" or self._index.named(path.name)):
                 self._folder.unused(path, fault.cause if fault else "it holds no labels that insugen knows")
+
+
+def _readers_for(path: Path) -> dict[str, Reader]:
+    suffix = path.suffix.lower()
+    return {name: reader for name, reader in READERS.items() if suffix in reader.suffixes}
 
 
 def _looks_like_labels(broken: Path) -> bool:

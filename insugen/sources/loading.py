@@ -14,7 +14,7 @@ from insugen.operators.sample import Sample
 from insugen.options import Names, Renames
 from insugen.outlines.outliner import Outliner
 from insugen.parallel import rare_collections
-from insugen.sources.assembly import assemble, photo_of
+from insugen.sources.assembly import Wanted, assemble, read_photos
 from insugen.sources.classes import relabel
 from insugen.sources.folder import Folder, read_folder
 from insugen.sources.labels import find_labels
@@ -47,7 +47,7 @@ def load(
         rename: new names by old ones. Several classes may become one.
         drop: the classes whose objects are left out.
         class_order: fixes the class numbers. It may name a class that the source lacks.
-        jobs: workers for reading magenta pairs; all cores by default.
+        jobs: workers for reading; all cores by default.
 
     Raises:
         DataError: with every label fault in its `problems`.
@@ -89,12 +89,12 @@ def scan(
     if provenance:
         folder.photos = provenance.photos_among(folder.photos)
     wanted, written_as = MAIN_NAME.get(from_format or ""), provenance.format if provenance else None
-    if from_format != "pairs" and (found := find_labels(folder, wanted, written_as)):
+    if from_format != "pairs" and (found := find_labels(folder, wanted, written_as, jobs)):
         labels, lists = found
         if labels.format not in ("yolo", "dota") or path.suffix.lower() == ".txt":
             lists.declared.clear()  # it speaks only of a whole set of text labels
             unlabelled = unlabelled or "skip"
-        dataset = assemble(folder, labels, lists, unlabelled)
+        dataset = assemble(folder, labels, lists, unlabelled, jobs)
         dataset = provenance.restore(dataset) if provenance else dataset
     elif not wanted and (pairs := read_pairs(folder.root, pictures, jobs, insist=bool(from_format))):
         dataset = provenance.recognise(pairs) if provenance else pairs
@@ -110,7 +110,7 @@ def scan(
     )
 
 
-def load_photos(source: str | Path) -> Dataset:
+def load_photos(source: str | Path, jobs: int | None = None) -> Dataset:
     """A photo, or all those in a folder, whatever labels they have."""
     path = absolute(source)
     one = path.is_file() and path.suffix.lower() in images.SUFFIXES
@@ -119,8 +119,8 @@ def load_photos(source: str | Path) -> Dataset:
     for mask in folder.masks:
         folder.unused(mask, "by its name it is a mask of another photo")
     files = provenance.photos_among(folder.photos) if provenance and not one else folder.photos
-    read = (photo_of(file, "whole", [], folder_split(folder.name(file)), folder) for file in files)
-    photos = sorted(filter(None, read), key=lambda photo: photo.source)
+    wanted = [Wanted(file, "whole", [], folder_split(folder.name(file))) for file in files]
+    photos = sorted(read_photos(wanted, folder, jobs), key=lambda photo: photo.source)
     if not photos:
         raise DataError(f"{source} has no photo that can be read.", folder.problems)
     problems = tuple(problem for problem in folder.problems if problem.kind != "list fault")

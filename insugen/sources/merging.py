@@ -15,7 +15,8 @@ from insugen.errors import Fault, Problem, counted, listed
 from insugen.files import printable
 from insugen.parallel import Workers
 from insugen.sources import similarity
-from insugen.sources.groups import Groups, fingerprints
+from insugen.sources.fingerprints import fingerprints
+from insugen.sources.groups import Groups
 from insugen.sources.loading import unreviewed_warning
 from insugen.sources.matching import fold
 

@@ -6,13 +6,12 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-import cv2
 import numpy as np
 
 from insugen import geometry
 from insugen.dataset import Instance
 from insugen.geometry import Size
-from insugen.images import Pixels
+from insugen.images import Pixels, area_resized
 from insugen.models.base import Model, Network, sigmoid
 from insugen.models.description import DetectorDescription
 from insugen.models.detector import tiling, votes
@@ -73,8 +72,7 @@ def detect(
     zoom = config.size / (side or max(width, height))
     size = max(1, round(width * zoom)), max(1, round(height * zoom))
     canvas = np.zeros((padded(size[1]), padded(size[0]), 3), np.uint8)
-    method = cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR
-    canvas[: size[1], : size[0]] = cv2.resize(pixels, size, interpolation=method)
+    canvas[: size[1], : size[0]] = area_resized(pixels, size)
     outputs = network(canvas.transpose(2, 0, 1)[None])
     if config.model == "oriented":
         [logits], [voted] = outputs

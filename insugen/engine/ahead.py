@@ -1,0 +1,71 @@
+"""Small outputs, made while each photo is decoded for the split, so that it is decoded only once.
+
+They wait in a file without a name, which nothing that stops the run can leave behind.
+"""
+
+import os
+import pickle
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO
+
+from insugen.dataset import Photo
+from insugen.engine.guards import free_bytes, holds_foreign_files, nearest_folder
+from insugen.engine.job import Job, Made
+from insugen.errors import Fault
+from insugen.operators.picture import StoredPicture
+from insugen.outlines.outliner import Outliner
+from insugen.parallel import Workers, pool_lock
+from insugen.sources.fingerprints import Fingerprint, fingerprint, fingerprint_of_decoded, looking
+
+_MOST_PIXELS = 1_500_000_000  # of all outputs; a longer run must not lose its work to a kill
+
+type _Place = tuple[int, int]  # the start and the length of a photo's part of the file
+
+
+class Ahead:
+    def __init__(self, job: Job, outliner: Outliner, file: IO[bytes]) -> None:
+        self._job, self._outliner, self._file = job, outliner, file
+        self._turn = pool_lock()  # workers share the file's position
+        self._places: dict[str, _Place | None] = {}
+
+    def fingerprints(self, photos: Sequence[Photo], workers: Workers) -> list[Fingerprint]:
+        found = looking(self._look, photos, workers)
+        self._places = {photo.source: place for photo, (_, place) in zip(photos, found, strict=True)}
+        return [one for one, _ in found]
+
+    def recall(self, photo: Photo) -> Made | None:
+        if not (place := self._places.get(photo.source)):
+            return None
+        with self._turn:
+            self._file.seek(place[0])
+            data = self._file.read(place[1])
+        return pickle.loads(data)
+
+    def _look(self, photo: Photo) -> tuple[Fingerprint, _Place | None]:
+        with suppress(Fault, MemoryError, OSError):  # the usual way meets the same, and names the photo
+            made = self._job.make(photo, self._outliner)
+            assert made.source and isinstance(made.source.picture, StoredPicture)
+            outputs = [replace(one, sample=one.sample.with_image(one.sample.image)) for one in made.outputs]
+            data = pickle.dumps(made._replace(source=None, outputs=outputs))
+            with self._turn:
+                place = self._file.seek(0, os.SEEK_END), self._file.write(data)
+            return fingerprint_of_decoded(photo, made.source.picture), place if place[1] == len(
+                data
+            ) else None
+        return fingerprint(photo, look=True), None
+
+
+@contextmanager
+def working_ahead(job: Job, outliner: Outliner, photos: Sequence[Photo], out: Path) -> Iterator[Ahead | None]:
+    """None where it would not pay, or could not be done."""
+    file = None
+    if job.works_ahead and outliner.method != "sam" and not holds_foreign_files(out):
+        with suppress(OSError):
+            if sum(map(job.planned_pixels, photos)) < min(_MOST_PIXELS, free_bytes(out) / 6):
+                file = TemporaryFile(buffering=0, dir=nearest_folder(out))  # noqa: SIM115
+    with file or nullcontext():
+        yield file and Ahead(job, outliner, file)
