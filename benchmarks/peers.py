@@ -14,7 +14,7 @@ from multiprocessing import get_context
 from pathlib import Path
 from xml.etree import ElementTree
 
-os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
+os.environ.update(NO_ALBUMENTATIONS_UPDATE="1", ALBUMENTATIONS_NO_TELEMETRY="1", ALBUMENTATIONS_OFFLINE="1")
 
 import cv2
 import numpy as np
@@ -45,22 +45,38 @@ def write(path, sample):
     write_boxes(path, sample["image"].shape, sample)
 
 
-def with_boxes(transform):
-    import albumentations as A
+def albumentations():
+    """Only the work that uses it pays for its import."""
+    import albumentations
 
-    return A.Compose([transform], A.BboxParams("pascal_voc", ["names"], clip=True), seed=0)
+    return albumentations
+
+
+def box_parameters():
+    return albumentations().BboxParams("pascal_voc", label_fields=["names"])
+
+
+def gaussian(kernels, sigma, p):
+    """AlbumentationsX has renamed the parameters."""
+    blur = albumentations().GaussianBlur
+    end = "limit" if albumentations().__version__ == "2.0.8" else "range"
+    return blur(**{f"blur_{end}": kernels, f"sigma_{end}": (sigma, sigma)}, p=p)
+
+
+def with_boxes(transform):
+    A = albumentations()
+    return A.Compose([transform], box_parameters(), seed=0)
 
 
 @cache
 def paper_variants():
-    import albumentations as A
-
+    A = albumentations()
     return {
         "equalize": A.Equalize(by_channels=False, p=1),
-        **{f"blur{k}": A.GaussianBlur(blur_limit=(k, k), sigma_limit=(5, 5), p=1) for k in (3, 7, 11)},
+        **{f"blur{k}": gaussian((k, k), 5, 1) for k in (3, 7, 11)},
         "translate": with_boxes(A.Affine(translate_px=(-100, 100), interpolation=cv2.INTER_NEAREST, p=1)),
-        "scale0.5": with_boxes(A.Affine(scale=0.5, p=1)),
-        "scale2": with_boxes(A.Affine(scale=2, p=1)),
+        "scale0.5": with_boxes(A.Affine(scale=(0.5, 0.5), p=1)),
+        "scale2": with_boxes(A.Affine(scale=(2, 2), p=1)),
         "cutout": A.CoarseDropout((1, 1), (100, 100), (100, 100), p=1),
     }
 
@@ -77,8 +93,7 @@ def augment(out, photo, records):
 
 @cache
 def turner():
-    import albumentations as A
-
+    A = albumentations()
     return with_boxes(A.Rotate(p=1))
 
 
@@ -108,6 +123,11 @@ def floor(out, photo, records):
             cv2.imencode(record["file"][-4:], picture, JPEG if record["file"].endswith(".jpg") else [])
 
 
+def check(out, photo, records):
+    """The least decoding that shows a damaged JPEG."""
+    cv2.imread(str(photo), cv2.IMREAD_REDUCED_GRAYSCALE_8)
+
+
 def main(work, source, manifest, out, workers):
     plan = defaultdict(list)
     for record in map(json.loads, Path(manifest).read_text().splitlines()):
@@ -115,7 +135,9 @@ def main(work, source, manifest, out, workers):
             {key: record[key] for key in record.keys() - {"instances"}}
         )
     Path(out).mkdir()
-    function = partial({"augment": augment, "sweep": sweep, "pairs": pairs, "floor": floor}[work], Path(out))
+    function = partial(
+        {"augment": augment, "sweep": sweep, "pairs": pairs, "floor": floor, "check": check}[work], Path(out)
+    )
     if work in ("augment", "sweep"):
         paper_variants()  # imported once, before the fork
     if workers == "1":

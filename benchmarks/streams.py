@@ -1,9 +1,10 @@
 """Thirty epochs of `robust` at 512 pixels through a DataLoader. `speed.py` runs this.
 
-The Albumentations peers carry boxes only, and get their split for free. `plain` decodes each item as
-tutorials do; `cached` first reduces every photo into memory, as insugen does.
+The Albumentations peer carries boxes only, and gets its split for free. It first reduces every photo into
+memory, as insugen does.
 """
 
+import random
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,30 +12,32 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
-from peers import read_boxes
+from peers import albumentations, box_parameters, gaussian, read_boxes
 
 SIZE, EPOCHS, BATCH = 512, 30, 16
 
 
+def robust_copies(zoom, *ending):
+    """The five changed copies of `robust`, for photos that were reduced to `zoom`."""
+    A = albumentations()
+
+    def copy(chance_of_light, **moves):
+        moved = A.Affine(translate_percent=(-0.15, 0.15), keep_ratio=True, p=1, **moves)
+        light = [A.RandomBrightnessContrast((0, 0), (-0.3, 0.3), p=1), A.RandomGamma((70, 140), p=1)]
+        blur = gaussian((3, round(11 * zoom) | 1), 5 * zoom, 0.3)
+        steps = [A.HorizontalFlip(), moved, A.Sequential(light, p=chance_of_light), blur, *ending]
+        return A.Compose(steps, box_parameters())
+
+    return [copy(1, scale=(0.5, 1.2)), *[copy(0.8, scale=(0.5, 1.5), rotate=(-180, 180))] * 4]
+
+
 class Peer(torch.utils.data.Dataset):
-    def __init__(self, photos, cached, workers):
-        import albumentations as A
-
-        def moved(**more):
-            return A.Affine(translate_percent=(-0.15, 0.15), keep_ratio=True, p=1, **more)
-
-        light = [A.RandomBrightnessContrast(0, 0.3, p=1), A.RandomGamma((70, 140), p=1)]
-        flip, blur = A.HorizontalFlip(), A.GaussianBlur(blur_limit=(3, 5), sigma_limit=(2.2, 2.2), p=0.3)
-        upright = A.Sequential([flip, moved(scale=(0.5, 1.2)), *light, blur], p=1 / 6)
-        turning = moved(scale=(0.5, 1.5), rotate=(-180, 180))
-        turned = A.Sequential([flip, turning, A.Sequential(light, p=0.8), blur], p=4 / 6)
-        self.transform = A.Compose(
-            [A.OneOf([upright, turned], p=5 / 6), A.PadIfNeeded(SIZE, SIZE)],
-            A.BboxParams("pascal_voc", ["names"], clip=True),
-        )
-        self.photos = photos
+    def __init__(self, photos, workers):
+        A = albumentations()
+        padding = A.PadIfNeeded(SIZE, SIZE)
+        self.copies = [A.Compose([padding], box_parameters()), *robust_copies(0.44, padding)]
         with ThreadPoolExecutor(workers) as pool:
-            self.cache = list(pool.map(self.reduced, photos)) if cached else None
+            self.cache = list(pool.map(self.reduced, photos))
 
     @staticmethod
     def reduced(photo):
@@ -44,10 +47,10 @@ class Peer(torch.utils.data.Dataset):
         return {"image": image, "bboxes": labels["bboxes"] * zoom, "names": [0] * len(labels["names"])}
 
     def __len__(self):
-        return len(self.photos)
+        return len(self.cache)
 
     def __getitem__(self, index):
-        sample = self.transform(**(self.cache[index] if self.cache else self.reduced(self.photos[index])))
+        sample = random.choice(self.copies)(**self.cache[index])
         image = torch.from_numpy(np.ascontiguousarray(sample["image"].transpose(2, 0, 1)))
         return image, {"boxes": torch.tensor(sample["bboxes"]), "labels": torch.tensor(sample["names"])}
 
@@ -68,9 +71,15 @@ def main(kind, source, count, workers):
         Path(count).write_text(str(len(dataset)))
     else:
         photos = sorted(Path(source).glob("*.jpg"))[: int(Path(count).read_text())]
-        dataset = Peer(photos, kind == "cached", int(workers))
+        dataset = Peer(photos, int(workers))
     loader = torch.utils.data.DataLoader(
-        dataset, BATCH, True, num_workers=int(workers), collate_fn=dataset.collate, persistent_workers=True
+        dataset,
+        BATCH,
+        True,
+        num_workers=int(workers),
+        collate_fn=dataset.collate,
+        persistent_workers=True,
+        multiprocessing_context="fork",
     )
     for epoch in range(EPOCHS):
         dataset.set_epoch(epoch)

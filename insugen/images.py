@@ -267,14 +267,14 @@ def shrink(pixels: Pixels, longest: int) -> Pixels:
 
 
 def area_resized(pixels: Pixels, size: Size) -> Pixels:
-    """Area averaging: exact for whole factors, and otherwise to about 45 dB on photos.
+    """Area averaging: exact for a half, a third or a quarter, and otherwise to about 45 dB on photos.
 
     OpenCV's own is fast only for a halving. So this halves, and takes one bilinear step to twice the size.
     """
     factors = pixels.shape[1] / size[0], pixels.shape[0] / size[1]
     if max(factors) < _SLIGHT_SHRINK:
         return cv2.resize(pixels, size)
-    if not all(factor.is_integer() for factor in factors):
+    if not set(factors) <= {1, 2, 3, 4}:
         double = 2 * size[0], 2 * size[1]
         while (sides := pixels.shape[1::-1]) != double:
             halved = [side // 2 if side >= 2 * end else side for side, end in zip(sides, double, strict=True)]

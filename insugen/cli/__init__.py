@@ -1,5 +1,7 @@
 """The command line. Commands import their jobs when they run, so that `--help` answers at once."""
 
+import atexit
+import gc
 import os
 from typing import Any
 
@@ -35,6 +37,9 @@ class _Commands(click.Group):
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         # Torch's threads would spin while they wait, and crawl as soon as anything else runs.
         os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+        # Looking for cycles among the imports, and again at the exit, is a fifth of a short command.
+        gc.set_threshold(20_000)
+        atexit.register(gc.freeze)
         try:
             return super().invoke(ctx)
         except InsugenError as error:

@@ -66,7 +66,7 @@ class Warp:
         left, top, right, bottom = (round(v) for v in geometry.clamp_box(covered, (width, height)))
         matrix[:, 2] -= left, top
         if (right - left, bottom - top) == (width, height):
-            return _sample(pixels, matrix, (width, height), cv2.BORDER_REPLICATE)
+            return np.ascontiguousarray(_sample(pixels, matrix, (width, height), cv2.BORDER_REPLICATE))
         result = np.full((height, width, *pixels.shape[2:]), plane.black, np.uint8)
         if right > left and bottom > top:
             size = right - left, bottom - top
@@ -90,7 +90,7 @@ def _sample(pixels: Pixels, matrix: Matrix, size: Size, border: int, black: int 
     (a, b, dx), (c, d, dy) = matrix.tolist()
     left, top = -round(dx), -round(dy)
     if abs(a - 1) + abs(b) + abs(c) + abs(d - 1) + abs(dx + left) + abs(dy + top) < 1e-9:
-        return np.ascontiguousarray(pixels[top : top + size[1], left : left + size[0]])
+        return pixels[top : top + size[1], left : left + size[0]]
     indexed = geometry.in_pixel_indices(matrix)
     return cv2.warpAffine(pixels, indexed, size, borderMode=border, borderValue=(black,) * 3)
 

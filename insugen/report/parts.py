@@ -105,5 +105,5 @@ def tile_of(pixels: Pixels, instances: Sequence[Instance], title: str, caption: 
 
 def render(file: str = "page.html", **content: Any) -> str:
     template = (resources.files("insugen.report") / file).read_text("utf-8")
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True, optimized=False)
     return environment.from_string(template).render(content)
