@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from insugen.training.gan import train_gan as train_gan
     from insugen.training.stream import stream as stream
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = [
     "DataError",
     "Instance",

@@ -26,6 +26,7 @@ torch = pytest.importorskip("torch")
 pytest.importorskip("timm")
 
 from insugen.models.gan.networks import Discriminators, Generator, UNet  # noqa: E402
+from insugen.scoring.features import Classifier  # noqa: E402
 from insugen.training.gan import expected_time  # noqa: E402
 from insugen.training.gan_task import task_class  # noqa: E402
 from insugen.training.stream import Stream  # noqa: E402
@@ -49,7 +50,7 @@ def output_shapes(network, *inputs):
 def test_the_paper_preset_has_the_tables_layers():
     paper, down = PRESETS["paper"], [(3, 256, 128), (3, 128, 256), (3, 64, 512)]
     with torch.device("meta"):
-        picture, generator = torch.empty(1, 3, 512, 512), UNet(3, paper.width, paper.residuals)
+        picture, generator = torch.empty(1, 3, 512, 512), UNet(3, paper)
         assert output_shapes(generator, picture) == [
             *[(7, 512, 64), *down, *[(3, 32, 1024)] * 10],
             *[*reversed(down), (3, 512, 64), (7, 512, 3)],
@@ -87,9 +88,12 @@ def new_task(scenes):
 @pytest.mark.parametrize("name", CONFIGS)
 def test_every_part_receives_gradient(name, new_task):
     task, batch = new_task(CONFIGS[name])
+    reached = set()
+    for weight in task.networks.parameters():
+        weight.register_post_accumulate_grad_hook(lambda p: reached.add(p) if p.grad.any() else None)
     for _ in range(2):  # a residual branch that starts at zero passes gradient from the second step
         losses = task.step(batch, 0.5)
-    assert [n for n, p in task.networks.named_parameters() if p.grad is None or not p.grad.any()] == []
+    assert reached == set(task.networks.parameters())
     assert ("penalty" in losses) == ("coarse L1" in losses) == (name == "full")
 
 
@@ -128,7 +132,7 @@ def test_each_side_gains_on_the_other_through_the_adversarial_loss_alone(name, n
 
 
 def test_the_search_draws_different_samples_and_its_penalty_is_how_fake_they_look(new_task):
-    task, batch = new_task(configured("full", size=128, width=2, samples=2, batch=1))
+    task, batch = new_task(configured("paper", size=128, width=2, samples=2, discriminator_width=4))
     for level in task.discriminators.levels:  # so that each gives every picture a chance of 0.75
         level[-1].weight.data *= 1e-3
         level[-1].bias.data.fill_(np.log(3))
@@ -141,6 +145,31 @@ def test_the_search_draws_different_samples_and_its_penalty_is_how_fake_they_loo
         assert gradient.any(), name
 
 
+def test_one_samples_gradient_is_on_average_that_of_them_all():
+    quick = Generator(configured("full", size=128, width=2, samples=3))
+    photo = torch.rand(1, 3, 32, 32).repeat_interleave(2, 2).repeat_interleave(2, 3) * 2 - 1
+
+    def gradient(seed):
+        torch.manual_seed(seed)
+        picture = quick(photo, torch.Generator().manual_seed(0)).picture
+        weights = [quick.stages[0].stem[0].weight, quick.stages[1].up[1][0].weight]
+        return torch.cat([part.flatten() for part in torch.autograd.grad(picture.square().mean(), weights)])
+
+    seeds = {int(torch.randint(3, (), generator=torch.Generator().manual_seed(s))): s for s in range(20)}
+    singles = torch.stack([gradient(seed) for seed in seeds.values()])
+    quick._one_gradient = False
+    whole = gradient(0)
+    assert (singles.mean(dim=0) - whole).norm() < 0.01 * (singles[0] - whole).norm()
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_the_fast_layers_are_a_plain_convolution_and_instance_normalisation(count):
+    network, features = UNet(3, configured("pix2pix", width=4)), torch.randn(count, 4, 12, 16) * 3 + 1
+    plain = torch.nn.functional.conv2d(features, network.output.weight, network.output.bias, padding=3)
+    assert torch.allclose(network.output(features), plain, atol=1e-4)
+    assert torch.allclose(network.stem[1](features), torch.nn.functional.instance_norm(features), atol=1e-4)
+
+
 def test_the_target_is_the_photo_with_each_string_outlined(new_task):
     task, corners = new_task(CONFIGS["pix2pix"])[0], bar((32, 32), 50, 14, 30)
     target = task.target(sample_of(pixels := texture(size=(64, 64)), outlined(corners))).transpose(1, 2, 0)
@@ -151,7 +180,7 @@ def test_the_target_is_the_photo_with_each_string_outlined(new_task):
 
 
 def test_the_papers_rate_holds_for_half_the_budget_and_then_falls_to_zero(new_task):
-    task, batch = new_task(CONFIGS["pix2pix"])
+    task, batch = new_task(msgspec.structs.replace(CONFIGS["pix2pix"], learning_rate=4e-4))
     for done, rate in ((0.1, 4e-4), (0.5, 4e-4), (0.75, 2e-4), (1, 0)):
         task.step(batch, done)
         assert [optimizer.param_groups[0]["lr"] for optimizer in task.optimizers] == pytest.approx([rate] * 2)
@@ -191,7 +220,7 @@ def test_predict_changes_only_the_stroke_and_writes_its_polygons(overlay, outlin
 
 def test_the_papers_generator_learns_its_pairs_and_repeats_at_inference(scenes, out):
     insugen.build_pairs(scenes, out / "pairs", size=128, stroke=3)
-    trained = insugen.train_gan(out / "pairs", out / "gan", epochs=5, learning_rate=0.003, **TINY_FULL)
+    trained = insugen.train_gan(out / "pairs", out / "gan", recipe="none", epochs=5, **TINY_FULL)
     errors = [line["losses"]["L1"] for line in trained.state.log if "losses" in line]
     assert np.mean(errors[-7:]) < 0.9 * np.mean(errors[:7])
     assert json.loads((out / "gan/model.json").read_text())["config"]["stroke"] == 3
@@ -229,6 +258,21 @@ def test_without_weights_is_and_fid_are_unavailable(overlay, outlined_scenes, tm
     found = json.loads(cli("evaluate", overlay, outlined_scenes, "--json", *options).stdout)
     assert found["scores"]["model"]["IS"] is found["scores"]["model"]["FID"] is found["features"] is None
     assert any("unavailable" in note for note in found["notes"])
+
+
+def test_the_reference_features_are_those_of_torch_fidelity(tmp_path, monkeypatch):
+    library = pytest.importorskip("torch_fidelity.feature_extractor_inceptionv3")
+    with monkeypatch.context() as patch:  # random weights, since the real ones are a download
+        patch.setattr(library, "load_state_dict_from_url", lambda *_, **__: None)
+        patch.setattr(library.FeatureExtractorInceptionV3, "load_state_dict", lambda *_: None)
+        theirs = library.FeatureExtractorInceptionV3("inception", ["2048", "logits_unbiased"])
+    for weight in (w for w in theirs.parameters() if w.ndim > 1):
+        torch.nn.init.kaiming_normal_(weight)
+    torch.save(theirs.state_dict(), tmp_path / "weights.pth")
+    features, shares = Classifier("reference", tmp_path / "weights.pth", "cpu")([texture()])
+    expected, logits = theirs(torch.tensor(texture()).permute(2, 0, 1)[None])
+    assert features.std() > 0.01 and np.allclose(features, expected, atol=1e-4)
+    assert np.allclose(shares, logits.softmax(dim=1), atol=1e-5)
 
 
 @pytest.mark.download

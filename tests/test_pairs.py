@@ -8,6 +8,8 @@ from helpers import bar, cli, labelled, labelme, pixels_of, put, put_photo, text
 
 import insugen
 from insugen import geometry
+from insugen.outlines.generated import GeneratedPicture
+from insugen.outlines.magenta import draw
 from insugen.outlines.magenta_reading import read_polygons, strokes
 
 MAGENTA = (255, 0, 255)
@@ -135,3 +137,13 @@ def test_a_stroke_among_specks_is_read():
     [(found, _)] = read_polygons(mask)
     truth = shapely.Polygon(corners + 0.5)
     assert found.intersection(truth).area > 0.9 * found.union(truth).area
+
+
+def test_a_faint_stroke_scores_less_and_a_generators_haze_is_no_string():
+    plain = np.full((200, 200, 3), 110, np.uint8)
+    drawn, bars = plain.copy(), [shapely.Polygon(bar((100, y), 120, 20, 5)) for y in (35, 100, 165)]
+    for one, strength in zip(bars, (1, 0.6, 0.3), strict=True):
+        drawn = cv2.addWeighted(draw(drawn, [one], 2), strength, drawn, 1 - strength, 0)
+    pure, faint = GeneratedPicture(drawn, plain, geometry.IDENTITY).strings("insulator", (200, 200))
+    assert geometry.iou(pure.outline, bars[0]) > 0.9 < geometry.iou(faint.outline, bars[1])
+    assert pure.score > 0.98 and faint.score == pytest.approx(0.65, abs=0.05)

@@ -25,7 +25,9 @@ from insugen.cli import options
 )
 @options.choice("--resize", choices.RESIZE_MODES, "[default: likewise, else stretch]", default=False)
 @click.option("--stroke", type=int, help="[default: likewise, else 2]")
-@options.recipe("[default: robust for overlay, unless SRC is augmented already]")
+@options.recipe(
+    "[default: robust for overlay, none for paper, else a mild one; none if SRC is augmented already]"
+)
 @options.network
 @options.shared
 def train_gan(**given: Any) -> None:

@@ -16,6 +16,7 @@ from insugen import geometry
 from insugen.geometry import Outline, Points
 from insugen.images import Pixels
 
+_FAINTEST = 55  # added magenta
 _GAPS = (0, 2, 4, 7)  # radii by which strokes are thickened, to close gaps of twice that
 _LEAST_SUPPORT = 0.6  # the share of a polygon's edge that must be drawn
 _LEAST_OWN = 0.3  # the share of its stroke that no other polygon accounts for
@@ -31,13 +32,21 @@ _PER_EDGE_PIXEL = 0.3  # so that no stroke is used twice without need
 _PER_UNDRAWN_PIXEL = 1.0
 
 
-def strokes(drawn: Pixels, plain: Pixels | None = None) -> np.ndarray:
-    """A uint8 mask of the magenta in `drawn` that is not in the `plain` photo."""
+def added_magenta(drawn: Pixels, plain: Pixels | None = None) -> np.ndarray:
+    """How much more magenta each pixel is than in the `plain` photo, from 0 to 255."""
     tint = _tint(drawn)
-    added = np.minimum(tint + 35, tint - (0 if plain is None else _tint(plain))).clip(0, 255).astype(np.uint8)
+    return np.minimum(tint + 35, tint - (0 if plain is None else _tint(plain))).clip(0, 255).astype(np.uint8)
+
+
+def strokes(drawn: Pixels, plain: Pixels | None = None, haze: float = 0) -> np.ndarray:
+    """A uint8 mask of the magenta in `drawn` that is not in the `plain` photo.
+
+    What is under the share `haze` of the picture's strongest magenta is left out.
+    """
+    added = added_magenta(drawn, plain)
     # JPEG spreads a stroke's colour, so each pixel is held against the strongest one near it.
     peak = cv2.dilate(added, np.ones((5, 5), np.uint8))
-    return ((added > 55) & (added > peak // 2)).view(np.uint8)
+    return ((added > max(_FAINTEST, haze * added.max())) & (added > peak // 2)).view(np.uint8)
 
 
 def _tint(pixels: Pixels) -> np.ndarray:

@@ -17,6 +17,7 @@ from insugen.operators.builtin import resizing
 from insugen.operators.effects import Plane, Warp
 from insugen.operators.labels import move_all
 from insugen.operators.picture import StoredPicture
+from insugen.operators.sample import Sample
 from insugen.options import Options
 from insugen.outlines.generated import GeneratedPicture
 from insugen.outlines.magenta import draw, pair_strings
@@ -217,11 +218,13 @@ class GeneratorScorer:
         return count / (time.monotonic() - start)
 
     def _scored(self, generate: Generate, photo: Photo) -> _Scored | None:
-        pixels, label = StoredPicture(photo.read()).pixels, self.strings[0]
-        outlined = Outliner.of(self.strings, self.options)(photo.instances, lambda: pixels)
-        if (strings := pair_strings(outlined, self.strings, self.polygon)) is None:
+        sample, label = Sample.of(photo, Outliner.of(self.strings, self.options)), self.strings[0]
+        if (strings := pair_strings(sample.instances, self.strings, self.polygon)) is None:
             return None
-        generated, truths = generate(photo, pixels), [replace(string, label=label) for string in strings]
+        generated, truths = (
+            generate(photo, sample.image),
+            [replace(string, label=label) for string in strings],
+        )
         found, pictures = generated.strings(label, photo.size), (generated.drawn, generated.plain)
         shown = move_all(truths, Warp(generated.matrix, (generated.plain.shape[1], generated.plain.shape[0])))
         target = draw(generated.plain, [i.polygon for i in shown], self.stroke)

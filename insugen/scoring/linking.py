@@ -12,7 +12,7 @@ from insugen.models.classes import corresponding_classes, renamed
 from insugen.scoring.metrics import IOUS, box_overlaps
 from insugen.scoring.results import Reference, Results
 from insugen.scoring.scope import Scope
-from insugen.sources.groups import Fingerprint
+from insugen.sources.fingerprints import Fingerprint
 from insugen.sources.matching import PhotoIndex, fold
 
 _NUMBERINGS = {"coco": "by the dataset's COCO ids", "from-1": "from 1", "from-0": "from 0"}

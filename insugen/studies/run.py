@@ -16,6 +16,7 @@ from insugen.studies.detector_study import detector_study
 from insugen.studies.gan_study import gan_study
 from insugen.training.data import TrainingData
 from insugen.training.detector import check_detector
+from insugen.training.gan import JITTER
 from insugen.training.task import check_budget
 
 _FOR_DETECTORS = ("model", "backbone", "pretrained", "step", "aspect_threshold")
@@ -84,7 +85,7 @@ def study(
     settings: dict[str, Any] = {"gan": gan, "minutes": minutes, "steps": steps, "seeds": seeds}
     settings |= {"size": size, "batch": batch, "learning_rate": learning_rate}
     with bars.shown(shared.progress):
-        data = TrainingData.of(read_source(source, out, shared), "none" if gan else "paper", shared)
+        data = TrainingData.of(read_source(source, out, shared), JITTER if gan else "paper", shared)
         data = data.without_repeats()
         scored = "test" if data.photos("test") else "val"
         if not any(photo.instances for photo in data.photos(scored)):

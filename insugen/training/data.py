@@ -40,7 +40,10 @@ class TrainingData:
 
     @staticmethod
     def of(
-        dataset: Dataset, recipe: RecipeSource | None, options: Options, default_recipe: str = "robust"
+        dataset: Dataset,
+        recipe: RecipeSource | None,
+        options: Options,
+        default_recipe: RecipeSource = "robust",
     ) -> TrainingData:
         refuse_unreadable(dataset.problems, options.skip_bad)
         strings = dataset.string_classes(options.classes)

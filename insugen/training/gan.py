@@ -20,7 +20,7 @@ from insugen.files import absolute
 from insugen.models.backbone import architecture_of
 from insugen.models.gan.config import GanConfig, configured
 from insugen.models.gan.networks import Generator
-from insugen.operators.recipe_file import RecipeSource
+from insugen.operators.recipe_file import RecipeSource, load_recipe
 from insugen.options import Names, Options, Renames
 from insugen.outlines.magenta import pair_strings
 from insugen.training import ranks
@@ -34,6 +34,19 @@ from insugen.training.task import Budget, check_budget
 from insugen.training.writer import open_writer
 
 _PAPER_EPOCHS, _DEFAULT_MINUTES = 200, 30
+_RECIPES = {"overlay": "robust", "paper": "none"}
+# For the quick presets. A small network that learns from nothing has no time to learn every angle.
+_JITTER_STEPS = [
+    {"flip": {"direction": "horizontal", "p": 0.5}},
+    {"flip": {"direction": "vertical", "p": 0.3}},
+    {"rotate": {"angle": {"range": [-15, 15]}, "p": 0.5}},
+    {"scale": {"factor": {"range": [0.75, 1.35]}}},
+    {"translate": {"p": 0.7}},
+    {"light": {"brightness": {"range": [0.8, 1.2]}, "gamma": {"range": [0.8, 1.25]}}},
+]
+JITTER = replace(
+    load_recipe({"variants": {"jitter": _JITTER_STEPS}}), name="mild flips, turns, zooms and light"
+)
 
 
 def train_gan(
@@ -101,7 +114,7 @@ def train_gan(
     with ranks.joined(device), bars.shown(options.progress and ranks.is_leader()):
         processor, dataset = choose_device(device), read_source(source, out, options)
         config = config_for(preset, dataset, options, changes)
-        data = TrainingData.of(dataset, recipe, options, "robust" if is_overlay else "none").without_repeats()
+        data = TrainingData.of(dataset, recipe, options, _RECIPES.get(preset, JITTER)).without_repeats()
         budget = Budget.of(epochs, minutes, config.batch, len(data.photos("train")))
         asked = {"preset": preset, "pretrained": pretrained, "epochs": epochs, "minutes": minutes}
         run = data.run("train-gan", msgspec.structs.asdict(config) | asked)

@@ -29,6 +29,8 @@ from insugen.training.task import Batch, Task, Validation, stacked_pictures
 _MOST_VALIDATED, _SHOWN = 70, 12
 _MOST_DISCRIMINATOR_RATE = 4e-4
 _BETAS = 0.5, 0.999
+_QUICK_STROKE_WEIGHT = 3  # against another pixel; at 10 it fills whole strings with magenta
+_QUICK_ADVERSARIAL_WEIGHT = 0.1  # at 1 it covers the picture with speckle
 _EDGE_WEIGHT = 3  # edges are a few cells in a hundred
 
 
@@ -58,7 +60,7 @@ class GanTask(Task):
         self._validation = at_most(validation, _MOST_VALIDATED)
         torch.manual_seed(self.seed)
         self.model, generator_optimizer = self.build(backbone)
-        self.discriminators = Discriminators(config).to(device)
+        self.discriminators = placed(Discriminators(config), device)
         rate = min(config.learning_rate, _MOST_DISCRIMINATOR_RATE)
         self.optimizers = [
             generator_optimizer,
@@ -117,7 +119,9 @@ class GanTask(Task):
             "matching": self.config.matching_weight * torch.stack(differences).mean(),
         }
         if made.samples is not None:
-            levels = self.discriminators(made.photo.repeat(self.config.samples, 1, 1, 1), made.samples)
+            levels = self.discriminators(
+                made.photo.repeat(len(made.samples) // len(made.photo), 1, 1, 1), made.samples
+            )
             losses["penalty"] = (
                 1 - torch.stack([level[-1].float().sigmoid().mean() for level in levels]).mean()
             )
@@ -156,8 +160,11 @@ class InsulatorGanTask(GanTask):
     model: InsulatorGan
 
     def build(self, backbone: str | Path | None) -> tuple[nn.Module, torch.optim.Optimizer]:
-        model = placed(InsulatorGan(self.config), self.device)
-        return model, torch.optim.Adam(model.parameters(), self.config.learning_rate, _BETAS, fused=True)
+        model, rate = placed(InsulatorGan(self.config), self.device), self.config.learning_rate
+        if not self.config.quick:
+            return model, torch.optim.Adam(model.parameters(), rate, _BETAS, fused=True)
+        self.adversarial_weight = _QUICK_ADVERSARIAL_WEIGHT
+        return model, optimizers.Muon(model, [{"params": model.parameters()}], rate, optimizers.WEIGHT_DECAY)
 
     def schedule(self, done: float) -> float:
         return min(1.0, 2 * (1 - done))
@@ -167,12 +174,17 @@ class InsulatorGanTask(GanTask):
         return draw(sample.picture.pixels, polygons, self.config.stroke).transpose(2, 0, 1)
 
     def forward(self, batch: dict[str, Tensor]) -> GeneratorPass:
-        photo, target = signed(batch["pictures"]), signed(batch["targets"])
-        made = self.model.generator(photo)
+        photo, target, quick = signed(batch["pictures"]), signed(batch["targets"]), self.config.quick
+        made, on_stroke = self.model.generator(photo), (photo != target).any(1, keepdim=True)
+        weights = 1 + (_QUICK_STROKE_WEIGHT - 1 if quick else 0) * on_stroke.float()
 
         def error(picture: Tensor) -> Tensor:
-            shrunk = functional.avg_pool2d(target, target.shape[-1] // picture.shape[-1])
-            return self.config.l1_weight * functional.l1_loss(picture.float(), shrunk)
+            cell = target.shape[-1] // picture.shape[-1]
+            # Under plain L1, the many pixels that are nearly right pull as hard as a missing stroke.
+            distances = functional.smooth_l1_loss(
+                picture.float(), functional.avg_pool2d(target, cell), reduction="none", beta=1 if quick else 0
+            )
+            return self.config.l1_weight * (distances * functional.avg_pool2d(weights, cell)).mean()
 
         losses = {"L1": error(made.picture)}
         if made.coarse:

@@ -29,6 +29,7 @@ class GanConfig(msgspec.Struct, frozen=True):
     g_steps: int = 1
     d_steps: int = 1
     batch: int = 1
+    quick: bool | None = None  # the changes with which it learns in hours on a CPU; docs/gan.md lists them
     architecture: str | None = None  # the overlay generator's encoder; None for the paper's generator
     # How the pairs are drawn.
     label: str = "insulator"
@@ -51,13 +52,15 @@ class GanConfig(msgspec.Struct, frozen=True):
 
 # L1 is weighted 100, as in pix2pix.
 _SMALL = GanConfig(
-    size=256, width=16, residuals=4, discriminator_width=16, l1_weight=100, learning_rate=4e-4, batch=4
+    size=192, width=8, residuals=4, discriminator_width=16, l1_weight=100, learning_rate=2e-3, quick=True
 )
 
 PRESETS = {
     "overlay": replace(
         _SMALL,
         size=512,
+        width=16,
+        quick=None,
         levels=2,
         stages=1,
         samples=0,

@@ -1,5 +1,6 @@
 """InsulatorGAN's networks, as in the paper's Tables 1 and 2. Pictures are (batch, 3, h, w) in -1..1."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -9,15 +10,37 @@ from torch.nn import functional
 
 from insugen.models.gan.config import GanConfig
 
+_SKIP_RANGE = 0.98  # keeps black and white finite before the tanh
+
 
 def signed(pictures: Tensor) -> Tensor:
     return pictures / 127.5 - 1
 
 
+class _InstanceNorm(nn.Module):
+    """Torch's own gives up channels last. For one picture, its batch norm is ten times as fast on a CPU."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        if len(features) == 1:
+            return functional.batch_norm(features, None, None, training=True)
+        return functional.group_norm(features, features.shape[1])
+
+
+class _ToColours(nn.Conv2d):
+    """A 7x7 convolution to three channels. So few leave a CPU half idle, so it paints 2x2 at once."""
+
+    def __init__(self, inputs: int) -> None:
+        super().__init__(inputs, 3, 7, padding=3)
+
+    def forward(self, features: Tensor) -> Tensor:
+        assert self.bias is not None
+        shifted = [functional.pad(self.weight, (x, 1 - x, y, 1 - y)) for y in (0, 1) for x in (0, 1)]
+        weight, bias = torch.stack(shifted, 1).flatten(0, 1), self.bias.repeat_interleave(4)
+        return functional.pixel_shuffle(functional.conv2d(features, weight, bias, 2, 3), 2)
+
+
 def _normalised(convolution: nn.Conv2d | nn.ConvTranspose2d, slope: float = 0) -> nn.Sequential:
-    # One group a channel is instance normalisation.
-    norm = nn.GroupNorm(convolution.out_channels, convolution.out_channels, affine=False)
-    return nn.Sequential(convolution, norm, nn.LeakyReLU(slope))
+    return nn.Sequential(convolution, _InstanceNorm(), nn.LeakyReLU(slope, inplace=True))
 
 
 def initialise(network: nn.Module) -> None:
@@ -31,8 +54,9 @@ def initialise(network: nn.Module) -> None:
 class UNet(nn.Module):
     """Skips are added, not stacked, which keeps every layer's channels as the table gives them."""
 
-    def __init__(self, inputs: int, width: int, residuals: int) -> None:
+    def __init__(self, inputs: int, config: GanConfig) -> None:
         super().__init__()
+        width, residuals, self._photo_skip = config.width, config.residuals, config.quick
         widths = [width * 2**level for level in range(5)]
         self.stem = _normalised(nn.Conv2d(inputs, width, 7, padding=3, bias=False))
         self.down = nn.ModuleList(
@@ -44,10 +68,10 @@ class UNet(nn.Module):
         self.up = nn.ModuleList(
             _normalised(nn.ConvTranspose2d(a, b, 3, 2, 1, 1, bias=False)) for a, b in pairwise(widths[::-1])
         )
-        self.output = nn.Conv2d(width, 3, 7, padding=3)
+        self.output = _ToColours(width)
 
     def encode(self, pictures: Tensor) -> tuple[Tensor, list[Tensor]]:
-        features, skips = self.stem(pictures), []
+        features, skips = self.stem(pictures), [pictures[:, :3]]
         for layer in self.down:
             skips.append(features)
             features = layer(features)
@@ -57,19 +81,27 @@ class UNet(nn.Module):
 
     def decode(self, features: Tensor, skips: list[Tensor]) -> Tensor:
         """`features` may hold several samples of each picture, one whole batch after another."""
+        photo, *skips = skips
         for layer, skip in zip(self.up, reversed(skips), strict=True):
-            features = (layer(features).unflatten(0, (-1, len(skip))) + skip).flatten(0, 1)
-        return torch.tanh(self.output(features))
+            features = _added(layer(features), skip)
+        colours = self.output(features)
+        return torch.tanh(_added(colours, torch.atanh(_SKIP_RANGE * photo)) if self._photo_skip else colours)
 
     def forward(self, pictures: Tensor) -> Tensor:
         return self.decode(*self.encode(pictures))
+
+
+def _added(samples: Tensor, skip: Tensor) -> Tensor:
+    if len(samples) == len(skip):
+        return samples + skip
+    return (samples.unflatten(0, (-1, len(skip))) + skip).flatten(0, 1)
 
 
 @dataclass
 class Generated:
     picture: Tensor
     coarse: list[Tensor]  # the earlier stages' pictures, each half the size of the next
-    samples: Tensor | None  # (samples * batch, 3, h, w)
+    samples: Tensor | None  # those of the search that carry gradients, one whole batch after another
 
 
 class Generator(nn.Module):
@@ -77,12 +109,10 @@ class Generator(nn.Module):
 
     def __init__(self, config: GanConfig) -> None:
         super().__init__()
-        self.samples = config.samples
+        self.samples, self._one_gradient = config.samples, config.quick
         guided = [stage > 0 for stage in range(config.stages)]
         guided[-1] |= config.samples > 0
-        self.stages = nn.ModuleList(
-            UNet(6 if guide else 3, config.width, config.residuals) for guide in guided
-        )
+        self.stages = nn.ModuleList(UNet(6 if guide else 3, config) for guide in guided)
         if self.samples:  # a convolution for each sample
             self.attention = nn.Conv2d(3 * self.samples, self.samples, 3, padding=1, groups=self.samples)
         initialise(self)
@@ -95,17 +125,32 @@ class Generator(nn.Module):
         fine, guide, samples = self.stages[-1], _doubled(coarse[-1]) if coarse else photo, None
         assert isinstance(fine, UNet)
         if self.samples:
-            features, skips = fine.encode(torch.cat([photo, guide], 1))
-            features = features.repeat(self.samples, 1, 1, 1)
-            samples = fine.decode(
-                features + torch.randn(features.shape, generator=noise, device=photo.device), skips
-            )
-            by_picture = samples.unflatten(0, (self.samples, -1)).transpose(0, 1)
-            weights = self.attention(by_picture.flatten(1, 2)).softmax(dim=1)
-            guide = (by_picture * weights[:, :, None]).sum(dim=1)
+            every, samples = self._search(fine, torch.cat([photo, guide], 1), noise)
+            weights = self.attention(torch.cat(every, 1)).softmax(dim=1)
+            guide = sum(sample * weight for sample, weight in zip(every, weights.split(1, 1), strict=True))
         return Generated(
             fine(torch.cat([photo, guide], 1) if coarse or self.samples else photo), coarse, samples
         )
+
+    def _search(
+        self, fine: UNet, pictures: Tensor, noise: torch.Generator | None
+    ) -> tuple[Sequence[Tensor], Tensor]:
+        """Every sample, and as one batch those that carry gradients."""
+        features, skips = fine.encode(pictures)
+        shape = (self.samples * len(features), *features.shape[1:])
+        draws = torch.randn(shape, generator=noise, device=features.device)
+        if not self._one_gradient:
+            samples = fine.decode(_added(draws, features), skips)
+            return samples.chunk(self.samples), samples
+        # The samples are alike in distribution, so one at random has their mean gradient.
+        chosen, every = int(torch.randint(self.samples, ())) if self.training else 0, []
+        for number, draw in enumerate(draws.chunk(self.samples)):
+            with torch.set_grad_enabled(number == chosen and torch.is_grad_enabled()):
+                every.append(fine.decode(features + draw, skips))
+        traced = every[chosen]
+        if traced.requires_grad:  # in the blend, it stands for all of them
+            every[chosen] = torch.lerp(traced.detach(), traced, self.samples)
+        return every, traced
 
 
 class InsulatorGan(nn.Module):
