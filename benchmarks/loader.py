@@ -1,4 +1,4 @@
-"""How fast workers make a detector's batches, as they do for a GPU: forked as on Linux, and as threads."""
+"""How fast workers make a detector's batches, as they do for a GPU: forked, and as on Windows and macOS."""
 
 import time
 
@@ -6,14 +6,15 @@ import torch
 from common import arguments, print_table
 
 import insugen
+from insugen import parallel
 from insugen.options import Options
-from insugen.parallel import core_count, parallel_map
 from insugen.training.data import TrainingData
 from insugen.training.detector import config_for
 from insugen.training.detector_task import TASKS, DetectorSettings
+from insugen.training.loop import made_by_workers
 from insugen.training.stream import Stream
 
-BATCHES, CHUNK = 192, 8
+WARMING, BATCHES = 32, 192
 
 
 def main():
@@ -26,15 +27,16 @@ def main():
             config, None, False, usual.batch, usual.learning_rate, torch.device("cpu")
         )
         rates = []
-        for threads in (False, True):
+        for forks in (True, False):
+            parallel.forks = lambda forks=forks: forks
             task = TASKS["oriented"](
                 settings, Stream(photos, config.classes, data.recipe, data.canvas(usual.size), 0)
             )
-            start = time.monotonic()
-            count = sum(1 for _ in parallel_map(task.batch, range(BATCHES), core_count(), CHUNK, threads))
-            rates.append(count / (time.monotonic() - start))
+            made = made_by_workers(task, range(WARMING + BATCHES), parallel.core_count())
+            times = [time.monotonic() for _ in made]
+            rates.append(BATCHES / (times[-1] - times[WARMING - 1]))
         rows.append([recipe, *(f"{rate:.1f}" for rate in rates), f"{rates[1] / rates[0]:.2f}"])
-    print_table(["recipe", "batches a second, forked", "threads", "ratio"], *rows)
+    print_table(["recipe", "batches a second, forked", "spawned", "ratio"], *rows)
 
 
 if __name__ == "__main__":

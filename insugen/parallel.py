@@ -116,14 +116,20 @@ def parallel_map[T, R](
             return
         executor, task = _pool(work, workers, threads)
         try:
-            futures = (executor.submit(task, start) for start in starts)
-            yield from gathered(futures, lambda: QUEUED * workers, in_order)
-        except BrokenExecutor:
-            raise InsugenError(
-                "A worker was killed, perhaps for memory. Run again with fewer --jobs."
-            ) from None
+            yield from mapped_in(executor, task, starts, workers, in_order)
         finally:
             executor.shutdown(cancel_futures=True)
+
+
+def mapped_in[T, R](
+    executor: Executor, task: Callable[[T], list[R]], chunks: Iterable[T], workers: int, in_order: bool
+) -> Iterator[R]:
+    try:
+        yield from gathered(
+            (executor.submit(task, one) for one in chunks), lambda: QUEUED * workers, in_order
+        )
+    except BrokenExecutor:
+        raise InsugenError("A worker was killed, perhaps for memory. Run again with fewer --jobs.") from None
 
 
 def map_files[T, R](function: Callable[[T], R], items: Sequence[T], jobs: int | None) -> list[R]:
@@ -198,14 +204,19 @@ def _pool[R](
 def _start_worker(work: Callable[[int], list[Any]]) -> None:
     global _inherited
     _inherited = work
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides how to stop
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    parent: Any = multiprocessing.parent_process()
+    leave_to_parent(parent.join)
 
 
-def _exit_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
+def leave_to_parent(await_its_end: Callable[[], Any]) -> None:
+    """For a worker: the parent decides how to stop, and does not leave it behind."""
+
+    def follow() -> None:
+        await_its_end()
         os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=follow, daemon=True).start()
 
 
 def _run_inherited(start: int) -> list[Any]:

@@ -19,6 +19,7 @@ from helpers import (
 )
 
 import insugen
+from insugen import parallel
 from insugen.models.gan.config import PRESETS, configured
 from insugen.scoring.pictures import frechet_distance, inception_score, likeness
 
@@ -29,6 +30,7 @@ from insugen.models.gan.networks import Discriminators, Generator, UNet  # noqa:
 from insugen.scoring.features import Classifier  # noqa: E402
 from insugen.training.gan import expected_time  # noqa: E402
 from insugen.training.gan_task import task_class  # noqa: E402
+from insugen.training.loop import made_by_workers  # noqa: E402
 from insugen.training.stream import Stream  # noqa: E402
 from insugen.training.task import Budget  # noqa: E402
 
@@ -95,6 +97,14 @@ def test_every_part_receives_gradient(name, new_task):
         losses = task.step(batch, 0.5)
     assert reached == set(task.networks.parameters())
     assert ("penalty" in losses) == ("coarse L1" in losses) == (name == "full")
+
+
+def test_where_nothing_forks_spawned_workers_make_the_same_batches(new_task, monkeypatch):
+    task, _ = new_task(CONFIGS["full"])
+    monkeypatch.setattr(parallel, "forks", lambda: False)
+    monkeypatch.setattr(parallel, "ThreadPoolExecutor", None)
+    for number, batch in zip(range(3, 40, 2), made_by_workers(task, range(3, 40, 2), 2), strict=True):
+        assert np.array_equal(batch["targets"], task.batch(number)["targets"])
 
 
 def generated(task, batch):

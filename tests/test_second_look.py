@@ -1,6 +1,7 @@
 """The second look: strips and their targets, how the two looks are joined, and its training."""
 
 import json
+import pickle
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -21,6 +22,8 @@ from insugen.models.detector.strips import Strip
 from insugen.synthesis import Style, draw_scene
 
 pytest.importorskip("torch")
+
+import cloudpickle
 
 from insugen.training import second_look as training
 from insugen.training import strip_patches, strip_windows
@@ -185,6 +188,11 @@ def test_it_is_trained_stored_run_and_gone_on_from(photos, tmp_path, monkeypatch
         training, "helpful_weights", lambda *given: credited.append(given[-1]) or CONFIG.weights
     )
     monkeypatch.setattr(strip_patches, "_MOST_SEARCHES", 3)
+
+    def as_if_spawned(task, numbers, workers):
+        yield from map(pickle.loads(cloudpickle.dumps(task.without_networks().batch)), numbers)
+
+    monkeypatch.setattr("insugen.training.loop.made_by_workers", as_if_spawned)
     options = {"epochs": 1, "size": 96, "batch": 3, "recipe": "none", "second_look": True, "jobs": 1}
     out = insugen.train_detector(photos, tmp_path / "a", pretrained=False, **options).out
     stored = json.loads((out / "model.json").read_text())["config"]["second_look"]

@@ -68,4 +68,4 @@ def working_ahead(job: Job, outliner: Outliner, photos: Sequence[Photo], out: Pa
             if sum(map(job.planned_pixels, photos)) < min(_MOST_PIXELS, free_bytes(out) / 6):
                 file = TemporaryFile(buffering=0, dir=nearest_folder(out))  # noqa: SIM115
     with file or nullcontext():
-        yield file and Ahead(job, outliner, file)
+        yield Ahead(job, outliner, file) if file else None

@@ -60,7 +60,7 @@ def run(job: Job, source: Dataset | planning.Planned, out: str | Path, options: 
                 workers,
                 job.extends_split,
                 placements,
-                ahead and ahead.fingerprints,
+                ahead.fingerprints if ahead else None,
             )
         )
         dataset = planned.dataset

@@ -1,6 +1,6 @@
 """How each detector learns: its targets, losses, optimizer and schedule."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import ClassVar, NamedTuple
@@ -58,7 +58,6 @@ class DetectorTask(Task):
     ) -> None:
         self.config, self.device, self.seed = settings.config, settings.device, stream.seed
         self.stream, self._batch_size = stream, settings.batch
-        self._sample = lru_cache(2 * settings.batch)(stream.shuffled)
         self._uses = self.synthetic_uses if stream.recipe.synthetic else 1
         self._validation = at_most(validation, MOST_VALIDATED)
         self.onnx_example = np.zeros((1, 3, 64, 96), np.uint8)
@@ -68,6 +67,10 @@ class DetectorTask(Task):
             optimizers.freeze_early_layers(self.model.encoder)
         self.optimizers = [self.optimizer(settings)]
         self._losses = ranks.averaging(self.model, self.losses)
+
+    @cached_property  # made in each worker, since a cache cannot be sent
+    def _sample(self) -> Callable[[int], Sample]:
+        return lru_cache(2 * self._batch_size)(self.stream.shuffled)
 
     def optimizer(self, settings: DetectorSettings) -> torch.optim.Optimizer:
         raise NotImplementedError

@@ -10,13 +10,13 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from insugen import progress
+from insugen import parallel, progress
 from insugen.devices import as_tensor, hold_freed_memory, without_spinning
 from insugen.errors import InsugenError
-from insugen.parallel import core_count, parallel_map
 from insugen.training import ranks
 from insugen.training.checkpoints import restore
-from insugen.training.task import Budget, State, Task
+from insugen.training.spawned import spawned_map
+from insugen.training.task import Batch, Budget, State, Task
 from insugen.training.writer import ModelWriter
 
 _VALIDATIONS = (0.1, 0.25, 0.45, 0.65, 0.8, 0.9, 1.0)  # shares of the budget; the best comes late
@@ -25,6 +25,7 @@ _CHECKPOINT_SECONDS, _VALIDATION_SECONDS = 60, 900  # at the most
 _VALIDATION_SHARE = 0.1  # of the time spent, past which a run against the clock skips a validation
 _CHUNK = 8  # batches in a row, which may share their pictures
 _MOST_WORKERS, _MOST_BATCHES = 12, 2**31 - 1
+_MOST_SPAWNED = 6  # each imports torch for itself
 
 
 def train(task: Task, budget: Budget, writer: ModelWriter | None, jobs: int | None = None) -> State:
@@ -50,17 +51,20 @@ def train(task: Task, budget: Budget, writer: ModelWriter | None, jobs: int | No
 
 
 def batches(task: Task, first: int, jobs: int | None) -> Generator[dict[str, Tensor]]:
-    """From step `first` on. Workers share the photos by forking, and send batches without /dev/shm."""
+    """From step `first` on. Workers share the photos, and send batches without /dev/shm."""
     on_cpu = task.device.type == "cpu"  # where the network has every core
-    workers = 1 if on_cpu else min(jobs or max(1, core_count() // ranks.count_here()), _MOST_WORKERS)
+    workers = 1 if on_cpu else min(jobs or max(1, parallel.core_count() // ranks.count_here()), _MOST_WORKERS)
     numbers = range(_batch_number(first), _MOST_BATCHES, ranks.count())
     hold_freed_memory()
-    with (
-        without_spinning(task.device),
-        closing(parallel_map(task.batch, numbers, workers, _CHUNK)) as made,
-    ):
+    with without_spinning(task.device), closing(made_by_workers(task, numbers, workers)) as made:
         for batch in made:
             yield {name: as_tensor(array, task.device) for name, array in batch.items()}
+
+
+def made_by_workers(task: Task, numbers: range, workers: int) -> Generator[Batch]:
+    if workers == 1 or parallel.forks():
+        return parallel.parallel_map(task.batch, numbers, workers, _CHUNK)
+    return spawned_map(task.without_networks().batch, numbers, min(workers, _MOST_SPAWNED), _CHUNK)
 
 
 def time_steps(task: Task, jobs: int | None) -> float:

@@ -1,6 +1,7 @@
 """The second look's batches, each a pure function of its number."""
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.random import Generator
@@ -31,7 +32,6 @@ class StripBatches:
         rendered = 0 if not style else _RENDERED_BESIDE_DEFECTS if set(labelled) - {gap} else _RENDERED
         self._size = _BATCH_ROWS // config.height
         self._rendered = round(rendered * self._size)
-        self._render = lru_cache(2 * _RECENT)(self._rendered_patch)
 
         real = 1 - rendered - _FALSE_ALARMS - _BACKGROUNDS
         kinds = [(patches.false_alarms, _FALSE_ALARMS), (patches.backgrounds, _BACKGROUNDS)]
@@ -55,6 +55,10 @@ class StripBatches:
         if slot < self._rendered or not self._patches.strings:
             return self._render(number * self._rendered // _USES + int(random.integers(_RECENT)))
         return pick(random, pick(random, self._kinds, self._weights))
+
+    @cached_property  # made in each worker, since a cache cannot be sent
+    def _render(self) -> Callable[[int], Patch]:
+        return lru_cache(2 * _RECENT)(self._rendered_patch)
 
     def _rendered_patch(self, number: int) -> Patch:
         assert self._style

@@ -1,8 +1,10 @@
 """What a trainer gives the loop, how long that runs, and how far it has come."""
 
+import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from types import MethodType
 from typing import Any, NamedTuple
 
 import msgspec
@@ -42,8 +44,16 @@ class Task:
         return self.model
 
     def batch(self, number: int) -> Batch:
-        """Depends on `number` and the seed alone. It may run in a forked worker, so it uses no torch."""
+        """Depends on `number` and the seed alone. It may run in a worker, so it uses no torch."""
         raise NotImplementedError
+
+    def without_networks(self) -> Task:
+        """A copy that can only make batches, and is light enough to send to a worker."""
+        light = copy.copy(self)
+        for name, value in vars(self).items():
+            if name == "optimizers" or isinstance(value, nn.Module | MethodType):
+                delattr(light, name)
+        return light
 
     def step(self, batch: dict[str, Tensor], done: float) -> dict[str, float]:
         """Learn from one batch, with the share `done` of the budget spent. Gives the losses."""
