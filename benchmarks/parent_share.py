@@ -11,7 +11,7 @@ from measure import measure
 
 COMMANDS = {
     "augment": ["--recipe", "paper"],
-    "rotation-sweep": [],
+    "rotation-sweep": ["--step", "15"],  # fewer angles only raise the share
     "build-pairs": [],
     "outline": [],
     "convert": ["--format", "coco"],

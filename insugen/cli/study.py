@@ -15,7 +15,7 @@ from insugen.cli import options
 @click.option("--steps", type=int, help="Steps for each model, instead of a time.")
 @click.option("--seeds", type=int, default=1, help="How often each model is trained.")
 @options.choice("--model", choices.DETECTORS, "The detector to study.")
-@click.option("--size", type=int, help="A picture's longer side, in pixels. [default: 448; with --gan 256]")
+@click.option("--size", type=int, help="A picture's longer side, in pixels. [default: 448; with --gan 192]")
 @options.sweeping
 @click.option("--gan", is_flag=True, help="Run InsulatorGAN's ablation and sensitivity tables instead.")
 @options.choice(
