@@ -12,8 +12,9 @@ import pytest
 from helpers import contents, labelled, pixels_of, put, put_photo, texture, voc
 
 import insugen
-from insugen import images, parallel
+from insugen import geometry, images, parallel
 from insugen.dataset import Photo
+from insugen.operators.effects import Plane, Warp
 from insugen.operators.picture import StoredPicture
 from insugen.sources import similarity
 from insugen.sources.fingerprints import fingerprint, fingerprint_of_decoded
@@ -139,3 +140,11 @@ def test_a_table_is_looked_up_for_every_value_and_the_picture_is_left_alone():
     pixels, table = texture()[:, ::-1], np.random.default_rng(0).permutation(256).astype(np.uint8)
     assert np.array_equal(images.looked_up(pixels, table), table[texture()[:, ::-1]])
     assert np.array_equal(pixels, texture()[:, ::-1])
+
+
+@pytest.mark.parametrize("channels", [np.s_[:], 1])
+def test_a_large_frame_is_turned_as_in_one_piece(channels):
+    pixels, size = np.ascontiguousarray(texture(size=(2900, 1800))[..., channels]), (2900, 1800)
+    turned = Warp(geometry.rotation(50, (1450, 900)), size)(Plane(pixels))
+    whole = cv2.warpAffine(pixels, cv2.getRotationMatrix2D((1449.5, 899.5), 50, 1), size)
+    assert cv2.absdiff(turned, whole).max() <= 1

@@ -19,6 +19,7 @@ BLUR_SIGMA = 5
 # A turned picture that keeps this share of its size does not alias under bilinear sampling.
 _MILD_SHRINK = 0.75
 _ROUGH_SHRINK = 0.5  # down to here, bilinear sampling at least skips no pixel
+_LARGE, _BAND = 5_000_000, 512  # bytes of a picture that is warped in bands, and their width
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,13 @@ def _sample(pixels: Pixels, matrix: Matrix, size: Size, border: int, black: int 
     if abs(a - 1) + abs(b) + abs(c) + abs(d - 1) + abs(dx + left) + abs(dy + top) < 1e-9:
         return pixels[top : top + size[1], left : left + size[0]]
     indexed = geometry.in_pixel_indices(matrix)
-    return cv2.warpAffine(pixels, indexed, size, borderMode=border, borderValue=(black,) * 3)
+    # A steep row of the result crosses a memory page at every pixel. In narrow bands, those stay at hand.
+    band = _BAND if pixels.size > _LARGE and abs(b) > 0.45 * abs(a) else size[0]
+    result = np.empty((size[1], size[0], *pixels.shape[2:]), np.uint8)
+    for start in range(0, size[0], band):
+        part, moved = result[:, start : start + band], indexed - [[0, 0, start], [0, 0, 0]]
+        cv2.warpAffine(pixels, moved, part.shape[1::-1], part, borderMode=border, borderValue=(black,) * 3)
+    return result
 
 
 @dataclass(frozen=True)
