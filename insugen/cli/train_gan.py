@@ -24,7 +24,7 @@ from insugen.cli import options
     "--polygon", choices.POLYGONS, "[default: as the pairs have it, else rectangle]", default=False
 )
 @options.choice("--resize", choices.RESIZE_MODES, "[default: likewise, else stretch]", default=False)
-@click.option("--stroke", type=int, help="[default: likewise, else 2]")
+@click.option("--stroke", type=int, help="[default: likewise, else the preset's]")
 @options.recipe(
     "[default: robust for overlay, none for paper, else a mild one; none if SRC is augmented already]"
 )

@@ -29,8 +29,8 @@ from insugen.training.task import Batch, Task, Validation, stacked_pictures
 _MOST_VALIDATED, _SHOWN = 70, 12
 _MOST_DISCRIMINATOR_RATE = 4e-4
 _BETAS = 0.5, 0.999
-_QUICK_STROKE_WEIGHT = 3  # against another pixel; at 10 it fills whole strings with magenta
-_QUICK_ADVERSARIAL_WEIGHT = 0.1  # at 1 it covers the picture with speckle
+_QUICK_STROKE_WEIGHT = 2  # against another pixel; at 10 it fills whole strings with magenta
+_QUICK_ADVERSARIAL_WEIGHT = 0.05  # at 0.5 it covers the picture with speckle
 _EDGE_WEIGHT = 3  # edges are a few cells in a hundred
 
 

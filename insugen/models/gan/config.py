@@ -52,7 +52,14 @@ class GanConfig(msgspec.Struct, frozen=True):
 
 # L1 is weighted 100, as in pix2pix.
 _SMALL = GanConfig(
-    size=192, width=8, residuals=4, discriminator_width=16, l1_weight=100, learning_rate=2e-3, quick=True
+    size=192,
+    width=8,
+    residuals=4,
+    discriminator_width=16,
+    l1_weight=100,
+    learning_rate=1e-3,
+    quick=True,
+    stroke=3,
 )
 
 PRESETS = {
@@ -61,6 +68,7 @@ PRESETS = {
         size=512,
         width=16,
         quick=None,
+        stroke=2,
         levels=2,
         stages=1,
         samples=0,
