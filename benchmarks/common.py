@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,9 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import shapely
 
 import insugen
+
+_cache = tempfile.TemporaryDirectory()  # or a figure might rest on what older code left in the user's
+os.environ["INSUGEN_CACHE"] = _cache.name
 
 
 def arguments(description, halves=True):

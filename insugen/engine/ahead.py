@@ -1,12 +1,12 @@
 """Small outputs, made while each photo is decoded for the split, so that it is decoded only once.
 
-They wait in a file without a name, which nothing that stops the run can leave behind.
+They wait in a temporary file, which nothing that stops the run can leave behind.
 """
 
 import os
 import pickle
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -31,6 +31,19 @@ class Ahead:
         self._job, self._outliner, self._file = job, outliner, file
         self._turn = pool_lock()  # workers share the file's position
         self._places: dict[str, _Place | None] = {}
+
+    @staticmethod
+    def open(
+        job: Job, outliner: Outliner, photos: Sequence[Photo], out: Path, stack: ExitStack
+    ) -> Ahead | None:
+        """None where it would not pay, or could not be done."""
+        with suppress(OSError):
+            fits = sum(map(job.planned_pixels, photos)) < min(_MOST_PIXELS, free_bytes(out) / 6)
+            if fits and outliner.method != "sam" and not holds_foreign_files(out):
+                # Hidden, since on Windows it has a name for as long as it is open.
+                file = TemporaryFile(buffering=0, prefix=".", dir=nearest_folder(out))  # noqa: SIM115
+                return Ahead(job, outliner, stack.enter_context(file))
+        return None
 
     def fingerprints(self, photos: Sequence[Photo], workers: Workers) -> list[Fingerprint]:
         found = looking(self._look, photos, workers)
@@ -57,15 +70,3 @@ class Ahead:
                 data
             ) else None
         return fingerprint(photo, look=True), None
-
-
-@contextmanager
-def working_ahead(job: Job, outliner: Outliner, photos: Sequence[Photo], out: Path) -> Iterator[Ahead | None]:
-    """None where it would not pay, or could not be done."""
-    file = None
-    if job.works_ahead and outliner.method != "sam" and not holds_foreign_files(out):
-        with suppress(OSError):
-            if sum(map(job.planned_pixels, photos)) < min(_MOST_PIXELS, free_bytes(out) / 6):
-                file = TemporaryFile(buffering=0, dir=nearest_folder(out))  # noqa: SIM115
-    with file or nullcontext():
-        yield Ahead(job, outliner, file) if file else None

@@ -1,7 +1,7 @@
 """The one runner: it maps a job over a dataset's photos, and writes what belongs to the whole run."""
 
 from collections.abc import Sequence
-from contextlib import closing, nullcontext
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,7 @@ import msgspec
 from insugen import progress
 from insugen.dataset import Dataset, Photo
 from insugen.engine import planning
-from insugen.engine.ahead import working_ahead
+from insugen.engine.ahead import Ahead
 from insugen.engine.earlier import EarlierRun
 from insugen.engine.folder import OutputFolder, open_output, stage
 from insugen.engine.job import Job
@@ -45,24 +45,19 @@ def run(job: Job, source: Dataset | planning.Planned, out: str | Path, options: 
     with (
         progress.shown(options.progress),
         open_workers(dataset.photos, options.jobs, options.scheduler, job.threads) as workers,
-        nullcontext()
-        if earlier.sources or options.scheduler
-        else working_ahead(job, outliner, dataset.photos, out) as ahead,
+        ExitStack() as stack,
     ):
-        placements = {} if options.overwrite else earlier.placements
-        planned = (
-            source
-            if isinstance(source, planning.Planned)
-            else planning.plan(
-                dataset,
-                options,
-                job.holds_out,
-                workers,
-                job.extends_split,
-                placements,
+        ahead = None
+        if job.works_ahead and not earlier.sources and not options.scheduler:
+            ahead = Ahead.open(job, outliner, dataset.photos, out, stack)
+        if isinstance(source, planning.Planned):
+            planned = source
+        else:
+            placed, look = (
+                {} if options.overwrite else earlier.placements,
                 ahead.fingerprints if ahead else None,
             )
-        )
+            planned = planning.plan(dataset, options, job.holds_out, workers, job.extends_split, placed, look)
         dataset = planned.dataset
         job.recipe = job.recipe.for_dataset(dataset, outliner)
         job.prepare(dataset)

@@ -119,9 +119,8 @@ class GanTask(Task):
             "matching": self.config.matching_weight * torch.stack(differences).mean(),
         }
         if made.samples is not None:
-            levels = self.discriminators(
-                made.photo.repeat(len(made.samples) // len(made.photo), 1, 1, 1), made.samples
-            )
+            photos = made.photo.repeat(len(made.samples) // len(made.photo), 1, 1, 1)
+            levels = self.discriminators(photos, made.samples)
             losses["penalty"] = (
                 1 - torch.stack([level[-1].float().sigmoid().mean() for level in levels]).mean()
             )

@@ -142,7 +142,7 @@ class Generator(nn.Module):
         if not self._one_gradient:
             samples = fine.decode(_added(draws, features), skips)
             return samples.chunk(self.samples), samples
-        # The samples are alike in distribution, so one at random has their mean gradient.
+        # The backward pass is most of a step. Through one sample at random, it is right on average.
         chosen, every = int(torch.randint(self.samples, ())) if self.training else 0, []
         for number, draw in enumerate(draws.chunk(self.samples)):
             with torch.set_grad_enabled(number == chosen and torch.is_grad_enabled()):
