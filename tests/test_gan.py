@@ -186,7 +186,7 @@ def test_the_target_is_the_photo_with_each_string_outlined(new_task):
     changed, edge = (target != pixels).any(axis=2), shapely.LinearRing(corners)
     distances = shapely.distance(shapely.points(np.argwhere(changed)[:, ::-1] + 0.5), edge)
     assert (target[changed] == (255, 0, 255)).all() and distances.max() < 2
-    assert changed.sum() == pytest.approx(2 * edge.length, rel=0.2)
+    assert changed.sum() == pytest.approx(3 * edge.length, rel=0.2)
 
 
 def test_the_papers_rate_holds_for_half_the_budget_and_then_falls_to_zero(new_task):

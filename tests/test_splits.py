@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import pytest
 from helpers import cli, contents, labelled, put, put_photo, texture, voc
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from PIL import ExifTags, Image
 
@@ -98,6 +98,7 @@ def test_a_rare_class_reaches_every_side_that_it_can_and_nothing_else_moves(coun
 
 
 @settings(derandomize=True, deadline=None)
+@example([1, 2, 3], 0)
 @given(st.lists(st.integers(1, 40), min_size=3, max_size=19), st.integers(0, 99))
 def test_few_groups_of_any_size_leave_no_side_empty(sizes, seed):
     photos = made_up(*sizes)

@@ -130,7 +130,7 @@ class _Search:
         try:
             content = next(iter(readers.values())).parse(path)
         except Fault as fault:
-            return fault
+            return Fault(*fault.args)  # without the parser's own error, which cannot leave a worker
         name = next((name for name, reader in readers.items() if reader.recognises(content)), None)
         return (name, self._annotations(readers[name], path, content)) if name else None
 

@@ -129,6 +129,7 @@ class _Mending:
         lacking = self._spread_classes()
         if self.few:
             self._meet_shares(sparing=True)
+            self._keep_train_larger()
         moved = sum(group.size for group, side in zip(self.groups, drawn, strict=True) if group.side != side)
         reasons = [f"to meet the shares with under {FEW_GROUPS} groups"] if self.few else []
         if lacking:
@@ -169,6 +170,13 @@ class _Mending:
         ]:
             _, number, side = min(moves)
             self._move(self.groups[number], side)
+
+    def _keep_train_larger(self) -> None:
+        """With three groups no single move may help, as each is the last of its side."""
+        is_reversed = self.sizes["test"] > self.sizes["train"] and self.quotas["test"] < self.quotas["train"]
+        if is_reversed and set(+self.holders["train"]) <= set(+self.holders["test"]):
+            for group in self.groups:
+                self._move(group, {"train": "test", "test": "train"}.get(group.side, group.side))
 
     def _spread_classes(self) -> list[str]:
         """Returns the classes for which a group moved."""
