@@ -10,6 +10,7 @@ from pathlib import Path
 
 import cv2
 import inputs
+import numpy as np
 import torch
 from common import arguments, print_table
 from peers import albumentations, paper_variants
@@ -65,7 +66,11 @@ def streams(source):
 def applied(source, name):
     samples = [insugen.Sample((s := p.sample()).image, s.instances) for p in insugen.load(source).photos]
     given = [
-        {"image": s.image, "bboxes": [i.box for i in s.instances], "names": [0] * len(s.instances)}
+        {
+            "image": s.image,
+            "bboxes": np.float32([i.box for i in s.instances]),
+            "names": [0] * len(s.instances),
+        }
         for s in samples
     ]
     recipe, tensors = insugen.load_recipe(name), [for_torchvision(g["image"], g["bboxes"]) for g in given]
