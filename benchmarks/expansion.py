@@ -18,19 +18,13 @@ from insugen.scoring.metrics import Case, match
 from insugen.training.data import TrainingData
 
 BATCH = 8
-ARMS = {  # the recipe, and the model that labels the other photos
-    "alone": ("robust", None),
-    "expand": ("expand", None),
-    "gan-labels": ("robust", "gan"),
-    "detector-labels": ("expand", "expand"),
-}
+ARMS = {"alone": "robust", "expand": "expand", "gan-labels": "robust"}  # with their recipes
 
 
 def labelled_by(folder, photos):
     """Those in which the model finds a string. The others have strings too, and would teach to miss them."""
     with model_for_threads(folder) as model:
-        found = [model(Sample.of(photo).image) for photo in photos]
-    found = [tuple(i for i in own if i.label == "insulator") for own in found]
+        found = [tuple(model(Sample.of(photo).image)) for photo in photos]
     cases = [Case(p.source, p.instances, own) for p, own in zip(photos, found, strict=True)]
     quality = match(cases, "insulator").at(0)
     print(
@@ -64,19 +58,18 @@ def main():
         return trainer(dataset, given.models / name, test_share=0, val_share=0, **options)
 
     for arm in given.arms:
-        recipe, labeller = ARMS[arm]
-        if labeller == "gan":
-            train(insugen.train_gan, "gan", few)
-        photos = few + (labelled_by(given.models / labeller, others) if labeller else [])
-        trained = train(insugen.train_detector, arm, photos, recipe=recipe, second_look=False)
+        photos = few
+        if arm == "gan-labels":
+            photos = few + labelled_by(train(insugen.train_gan, "gan", few).out, others)
+        trained = train(insugen.train_detector, arm, photos, recipe=ARMS[arm], second_look=False)
         with model_for_threads(trained.out) as model:
             cases = cases_of(model, tests)
         real = [case for case, photo in zip(cases, tests, strict=True) if "Normal" in photo.source]
         scores = [ap50(own, shape=shape) for own in (cases, real) for shape in ("upright", "rectangle")]
         rows.append([arm, len(photos), trained.state.steps, *scores])
-        print_table(
-            ["", "photos", "steps", "upright AP50", "rectangle AP50", "real: upright", "rectangle"], *rows
-        )
+    print_table(
+        ["", "photos", "steps", "upright AP50", "rectangle AP50", "real: upright", "rectangle"], *rows
+    )
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from torch.nn import functional
 from insugen.models.gan.config import GanConfig
 
 _SKIP_RANGE = 0.98  # keeps black and white finite before the tanh
+_FAINT_START = 0.05
 
 
 def signed(pictures: Tensor) -> Tensor:
@@ -116,6 +117,9 @@ class Generator(nn.Module):
         if self.samples:  # a convolution for each sample
             self.attention = nn.Conv2d(3 * self.samples, self.samples, 3, padding=1, groups=self.samples)
         initialise(self)
+        for stage in self.stages if config.quick else ():  # or each would hand the next a spoilt photo
+            assert isinstance(stage, UNet)
+            stage.output.weight.data *= _FAINT_START
 
     def forward(self, photo: Tensor, noise: torch.Generator | None = None) -> Generated:
         coarse: list[Tensor] = []
