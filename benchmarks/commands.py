@@ -22,9 +22,14 @@ def calls(source, out, detector, gan):
         "build-pairs": ([source], {"out": out}),
         "augment": ([source], {"out": out, "recipe": "robust"}),
         "rotation-sweep": ([source], {"out": out}),
+        "merge": ([[source]], {"out": out}),
+        "synthesize": ([], {"out": out, "backgrounds": source, "count": len(list(source.glob("*.jpg")))}),
+        "preview": ([source], {"out": f"{out}/page.html", "recipe": "expand"}),
         "train-detector": ([source], {"out": out, "epochs": 1}),
         "train-gan": ([source], {"out": out, "epochs": 1}),
     }
+    if detector:
+        found["check --model"] = [source], {"model": detector}
     for kind, model in (("detector", detector), ("gan", gan)):
         if model:
             found[f"predict {kind}"] = [model, source], {"out": out}
@@ -37,6 +42,9 @@ def cost(title, given, named, out, python):
     if python:
         call = json.dumps([command.replace("-", "_"), given, named], default=str)
         return measure(sys.executable, "-c", CALL, call, clear=out)
+    if command == "preview":
+        command, given, named = "recipes", [named["recipe"]], {"preview": given[0], "out": named["out"]}
+    given = given[0] if command == "merge" else given
     options = [word for name, value in named.items() for word in (f"--{name}", value)]
     return measure(sys.executable, "-m", "insugen", command, *given, *options, clear=out)
 

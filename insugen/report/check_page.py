@@ -8,6 +8,7 @@ from insugen import geometry, images
 from insugen.dataset import SPLITS, Dataset, Photo
 from insugen.errors import counted
 from insugen.manifest import InstanceRecord
+from insugen.parallel import parallel_map
 from insugen.report import parts
 from insugen.report.parts import Tile
 
@@ -32,8 +33,8 @@ def check_page(
         by_split = {photo.split: photo for photo in reversed(group)}
         shown = list(dict.fromkeys(photo.source for photo in [*by_split.values(), *group]))[:_PER_GROUP]
         heading = f"{counted(len(group), 'photo')} alike{', across splits' if len(by_split) > 1 else ''}"
-        sheets.append((heading, [photo_tile(photo) for photo in group if photo.source in shown]))
-    sheets.append((f"{len(sample)} of the {len(photos):,} photos", [photo_tile(photo) for photo in sample]))
+        sheets.append((heading, _tiles([photo for photo in group if photo.source in shown])))
+    sheets.append((f"{len(sample)} of the {len(photos):,} photos", _tiles(sample)))
     return parts.render(
         title="insugen check",
         summary=summary,
@@ -42,6 +43,10 @@ def check_page(
         sheets=sheets,
         problems=parts.problem_groups(dataset.problems),
     )
+
+
+def _tiles(photos: Sequence[Photo]) -> list[Tile]:
+    return list(parallel_map(photo_tile, photos, threads=True))
 
 
 def photo_tile(photo: Photo, caption: str = "") -> Tile:
