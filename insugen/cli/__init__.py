@@ -3,6 +3,7 @@
 import atexit
 import gc
 import os
+import sys
 from typing import Any
 
 import click
@@ -28,6 +29,11 @@ from insugen.cli.train_gan import train_gan
 from insugen.errors import InsugenError
 
 
+def _skip_last_collection() -> None:
+    if "torch" not in sys.modules:  # whose extensions would print a page about leaks
+        gc.freeze()
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
@@ -39,7 +45,7 @@ class _Commands(click.Group):
         os.environ.setdefault("OMP_WAIT_POLICY", "passive")
         # Looking for cycles among the imports, and again at the exit, is a fifth of a short command.
         gc.set_threshold(20_000)
-        atexit.register(gc.freeze)
+        atexit.register(_skip_last_collection)
         try:
             return super().invoke(ctx)
         except InsugenError as error:
