@@ -20,7 +20,8 @@ def main():
     scores = insugen.evaluate(given.model, replace(dataset, photos=tuple(photos)))
     [table] = scores.tables()
     print_table(
-        [f"{len(scores.scope.photos)} photos", *table.columns], *([name, *row] for name, row in table.rows.items())
+        [f"{len(scores.scope.photos)} photos", *table.columns],
+        *([name, *row] for name, row in table.rows.items()),
     )
 
 
