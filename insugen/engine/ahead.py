@@ -65,8 +65,7 @@ class Ahead:
             outputs = [replace(one, sample=one.sample.with_image(one.sample.image)) for one in made.outputs]
             data = pickle.dumps(made._replace(source=None, outputs=outputs))
             with self._turn:
-                place = self._file.seek(0, os.SEEK_END), self._file.write(data)
-            return fingerprint_of_decoded(photo, made.source.picture), place if place[1] == len(
-                data
-            ) else None
+                start, length = self._file.seek(0, os.SEEK_END), self._file.write(data)
+            place = (start, length) if length == len(data) else None  # a full disk cuts a write short
+            return fingerprint_of_decoded(photo, made.source.picture), place
         return fingerprint(photo, look=True), None
